@@ -1,0 +1,1 @@
+"""The images that jobs train on, as NumPy arrays."""

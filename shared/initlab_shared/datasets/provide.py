@@ -1,0 +1,131 @@
+"""Getting a dataset onto a node: find it, download it once, or import it."""
+
+import logging
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+from filelock import FileLock
+
+from initlab_shared.datasets import cifar10, synthetic
+from initlab_shared.datasets.cifar10 import Batches, DamagedData
+from initlab_shared.datasets.images import Images
+from initlab_shared.errors import Unavailable
+from initlab_shared.settings import Settings
+from initlab_shared.specs.datasets import DatasetName
+
+log = logging.getLogger(__name__)
+
+Progress = Callable[[int, int | None], None]
+"""Takes the bytes downloaded so far, and the total where the server states it."""
+
+_LARGEST_DOWNLOAD = 400_000_000
+_ADVICE = (
+    "Copy the official archive or torchvision's folder to this node and run "
+    "`initlab data import PATH`, or set INITLAB_DATA_URL to a mirror."
+)
+
+
+def load(name: DatasetName, settings: Settings, progress: Progress) -> Images:
+    """The named dataset, verified. Raises `Unavailable`, which says what to do."""
+    if name == "synthetic":
+        return synthetic.generate()
+    with suppress(DamagedData):
+        if batches := _first_intact(settings.data_dir):
+            return batches.images()
+    with _staging(settings.data_dir) as staging:
+        try:
+            batches = _first_intact(settings.data_dir)
+        except DamagedData as error:
+            raise DamagedData(f"{error} Delete it to have it downloaded. {_ADVICE}") from error
+        if batches is None:
+            batches = _download(settings.data_url, staging / "download", progress)
+            _install(batches, staging)
+    return batches.images()
+
+
+def import_cifar10(source: Path, data_dir: Path) -> Path:
+    """Verify an archive or a folder, and put its batches where workers look. Returns that place."""
+    batches = cifar10.read(source) if source.is_file() else _first_intact(source)
+    if batches is None:
+        raise Unavailable(f"{source} holds no CIFAR-10: give an official archive or its folder.")
+    with _staging(data_dir) as staging:
+        return _install(batches, staging)
+
+
+def _first_intact(folder: Path) -> Batches | None:
+    damage: list[DamagedData] = []
+    for copy in cifar10.copies_in(folder):
+        try:
+            return cifar10.read(copy)
+        except DamagedData as error:
+            damage.append(error)
+    if damage:
+        raise damage[0]
+    return None
+
+
+@contextmanager
+def _staging(data_dir: Path) -> Iterator[Path]:
+    """An empty folder beside the data, which one process at a time holds."""
+    staging = data_dir / ".cifar-10-incoming"
+    try:
+        data_dir.mkdir(parents=True, exist_ok=True)
+        with FileLock(data_dir / ".cifar-10.lock"):
+            shutil.rmtree(staging, ignore_errors=True)
+            staging.mkdir()
+            try:
+                yield staging
+            finally:
+                shutil.rmtree(staging)
+    except OSError as error:
+        raise Unavailable(
+            f"No intact CIFAR-10 is in {data_dir}, and it cannot be written there "
+            f"({error.strerror}). Make room, or point INITLAB_DATA_DIR elsewhere."
+        ) from error
+
+
+def _install(batches: Batches, staging: Path) -> Path:
+    folder = staging.parent / cifar10.BINARY_FOLDER
+    staged = staging / folder.name
+    staged.mkdir()
+    batches.save(staged)
+    if folder.exists():  # The user's own files in it stay.
+        for file in staged.iterdir():
+            file.replace(folder / file.name)
+    else:
+        staged.rename(folder)
+    return folder
+
+
+def _download(url: str, target: Path, progress: Progress) -> Batches:
+    """A mirror's address may hold a password or a signature, so messages name only its host."""
+    host = httpx2.URL(url).host
+    log.info("Downloading CIFAR-10 from %s", host)
+    try:
+        _fetch(url, target, progress)
+        return cifar10.read(target)
+    except httpx2.HTTPStatusError as error:
+        reason = f"it answered {error.response.status_code}"
+    except httpx2.HTTPError as error:
+        reason = str(error) or type(error).__name__
+    except DamagedData:
+        reason = "what it sent is not the official archive"
+    raise Unavailable(f"CIFAR-10 could not be downloaded from {host}: {reason}. {_ADVICE}")
+
+
+def _fetch(url: str, target: Path, progress: Progress) -> None:
+    timeout = httpx2.Timeout(15, connect=4)
+    with (
+        httpx2.stream("GET", url, follow_redirects=True, timeout=timeout) as reply,
+        target.open("wb") as file,
+    ):
+        reply.raise_for_status()
+        total = int(reply.headers.get("content-length", 0)) or None
+        for chunk in reply.iter_raw():
+            file.write(chunk)
+            if file.tell() > _LARGEST_DOWNLOAD:
+                raise DamagedData("The download is larger than CIFAR-10.")
+            progress(file.tell(), total)

@@ -1,0 +1,41 @@
+"""Settings, read from `INITLAB_*` environment variables."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class Settings(BaseSettings):
+    """URLs may hold passwords, so they stay out of reprs and validation errors."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="INITLAB_", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+    home: Folder = Path("~/.initlab")
+    database_url: str = Field(
+        default_factory=lambda known: f"sqlite:///{known['home'] / 'initlab.db'}", repr=False
+    )
+    broker_url: str = Field(
+        default_factory=lambda known: f"sqla+sqlite:///{known['home'] / 'broker.db'}", repr=False
+    )
+    artifacts: str = Field(
+        default_factory=lambda known: str(known["home"] / "artifacts"), repr=False
+    )
+    data_dir: Folder = Field(default_factory=lambda known: known["home"] / "data")
+    data_url: str = Field(
+        default="https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz", repr=False
+    )
+
+    lease_seconds: float = Field(default=30, ge=1, le=86_400)
+    checkpoint_seconds: float = Field(default=120, ge=0)
+    stall_seconds: float = Field(default=600, gt=0)
+    weights_days: float = Field(default=30, ge=0, le=36_500)
+    weights_gigabytes: float = Field(default=10, ge=0, le=1e6)
+
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    slots: int | None = Field(default=None, ge=1, le=256)

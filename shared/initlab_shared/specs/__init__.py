@@ -1,0 +1,1 @@
+"""What a user can ask for, with its validation and defaults."""

@@ -1,0 +1,94 @@
+"""The model that all input derives from, and the field types that input shares."""
+
+from collections.abc import Mapping
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any, Literal, LiteralString, NoReturn, cast
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from initlab_shared import limits
+from initlab_shared.errors import unknown
+
+
+def refuse(path: str, message: str) -> NoReturn:
+    """From inside a validator, blame the field at a dotted path below the one being validated."""
+    error = PydanticCustomError("invalid", cast(LiteralString, "{message}"), {"message": message})
+    location = tuple(path.encode(errors="replace").decode().split("."))
+    raise ValidationError.from_exception_data(
+        "spec", [{"type": error, "loc": location, "input": None}]
+    )
+
+
+class Spec(BaseModel):
+    """Immutable, strictly typed input. A field's docstring is its OpenAPI description."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suggest_field(cls, given: Any) -> Any:
+        if isinstance(given, dict) and cls.model_config["extra"] == "forbid":
+            names = {field.alias or name for name, field in cls.__pydantic_fields__.items()}
+            for key in given:
+                if key not in names:
+                    refuse(str(key)[:80], unknown("field", str(key), names))
+        return given
+
+
+def one_of(kinds: Mapping[str, type[Spec]], plugin: type[Spec]) -> PlainValidator:
+    """Validate a name, or an object with a `name`, as that kind; any other name as a plug-in."""
+
+    def parse(given: Any) -> Spec:
+        if isinstance(given, Spec):
+            given = given.model_dump()
+        options = {"name": given} if isinstance(given, str) else given
+        if not isinstance(options, dict):
+            raise ValueError("Give a name, or an object with a name and its options.")
+        return kinds.get(str(options.get("name")), plugin).model_validate(options)
+
+    documented = reduce(or_, dict.fromkeys(kinds.values()), Name | plugin)
+    return PlainValidator(parse, json_schema_input_type=documented)
+
+
+def _dump(spec: Spec) -> dict[str, Any]:
+    return spec.model_dump()
+
+
+WHOLE = PlainSerializer(_dump)
+"""Serialize all of a subclass's fields, where pydantic would keep only the declared class's."""
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("Text may not contain NUL.")
+    return text
+
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.\- ]+$", max_length=64)]
+Title = Annotated[str, Field(max_length=200), AfterValidator(_storable)]
+Notes = Annotated[str, Field(max_length=20_000), AfterValidator(_storable)]
+Tag = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_storable)]
+Tags = Annotated[list[Tag], Field(max_length=limits.TAGS)]
+Id = Annotated[int, Field(ge=1, le=limits.LARGEST_ID)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Priority = Annotated[int, Field(ge=-100, le=100)]
+Device = Literal["auto", "cpu", "gpu"]
+Precision = Literal["auto", "fp32", "bf16"]

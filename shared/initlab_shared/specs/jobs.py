@@ -1,0 +1,108 @@
+"""A job as it is asked for, and the spec that this resolves to."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from initlab_shared.specs.base import (
+    Device,
+    Notes,
+    Precision,
+    Priority,
+    Seed,
+    Spec,
+    Tags,
+    Title,
+    refuse,
+)
+from initlab_shared.specs.datasets import CLASSES, Dataset, DatasetOrName
+from initlab_shared.specs.initializers import Initializer
+from initlab_shared.specs.networks import Network
+from initlab_shared.specs.recipes import Recipe, RecipeOrPreset, RecipeOverrides
+
+
+class Conditions(Spec):
+    """What every arm of an experiment has in common."""
+
+    dataset: DatasetOrName = Dataset()
+    """The images to train and test on."""
+    precision: Precision = "auto"
+    """Of the arithmetic; weights stay float32. `auto` is bf16 where all workers have it natively."""
+    deterministic: bool = False
+    """Pin threads and kernels, so that the same hardware gives the same curve to the bit."""
+    device: Device = "auto"
+    """The class of worker. `auto` is a GPU where one is registered."""
+
+
+class Run(Conditions):
+    network: Network
+    """A name from `GET /v1/networks`, or an object with that name and options."""
+    initializer: Initializer
+    """A name from `GET /v1/initializers`, or an object with that name and options."""
+    seed: Seed = 0
+    """Seeds the weights, the batches and dropout, each in a stream of its own."""
+
+
+class JobSpec(Run):
+    """All that decides a job's result, with every default filled in."""
+
+    recipe: Recipe
+    """How the network is trained."""
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if reason := self.network.too_large(self.recipe.batch_size):
+            refuse("network", reason)
+        if reason := self.initializer.misfit(self.network):
+            refuse("initializer", reason)
+        if self.dataset.train_size - self.recipe.validation_size < CLASSES:
+            refuse(
+                "recipe.validation_size",
+                f"Validation images come out of the {self.dataset.train_size} of "
+                f"dataset.train_size, and must leave {CLASSES} to train on.",
+            )
+        return self
+
+
+class Personal(Spec):
+    """What belongs to whoever asks, and has no bearing on the result."""
+
+    name: Title = ""
+    """Your name for it."""
+    tags: Tags = []  # noqa: RUF012
+    """Your tags, to filter by."""
+    notes: Notes = ""
+    """Your notes."""
+    priority: Priority = 0
+    """Higher runs first, among owners who have equally many jobs running."""
+
+
+class Edit(Spec):
+    """Changes to what is personal. Fields left out keep their value."""
+
+    name: Title | None = None
+    """The new name."""
+    tags: Tags | None = None
+    """The new tags, which replace the old."""
+    notes: Notes | None = None
+    """The new notes."""
+    priority: Priority | None = None
+    """The new priority."""
+
+
+class JobRequest(Personal, Run):
+    """A request for one training run."""
+
+    recipe: RecipeOrPreset = RecipeOverrides()
+    """A preset's name, or an object with the values that differ from the preset."""
+    force: bool = False
+    """Run again even if an identical job is queued, running or has a result."""
+
+    def spec(self) -> JobSpec:
+        run = {name: getattr(self, name) for name in Run.model_fields}
+        return JobSpec(**run, recipe=self.recipe.resolve(self.network.name))
+
+    @model_validator(mode="after")
+    def _resolves(self) -> Self:
+        self.spec()
+        return self

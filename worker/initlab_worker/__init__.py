@@ -1,0 +1,1 @@
+"""The Celery worker, which supervises trainer processes and stores their results."""

@@ -1,0 +1,1 @@
+"""Training and measuring: a spec goes in, epoch results come out."""
