@@ -1,0 +1,1 @@
+"""Arms set against a baseline: verdicts, mean curves and layer statistics."""

@@ -1,0 +1,250 @@
+"""An experiment as it is asked for: a grid of networks × recipes × arms × seeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+    model_validator,
+)
+
+from initlab_shared import limits
+from initlab_shared.comparison.labels import arm_label, default_baseline
+from initlab_shared.errors import unknown
+from initlab_shared.specs.base import WHOLE, Name, Seed, Spec, Title, refuse
+from initlab_shared.specs.initializers import Initializer, InitializerOptions
+from initlab_shared.specs.jobs import Conditions, Edit, JobSpec, Personal
+from initlab_shared.specs.networks import Network
+from initlab_shared.specs.recipes import Overrides, Preset, Recipe, RecipeOverrides
+
+DEFAULT_SEEDS = 6
+_SOME = Field(min_length=1, max_length=limits.JOBS_PER_EXPERIMENT)
+_INITIALIZER: TypeAdapter[InitializerOptions] = TypeAdapter(Initializer)
+
+Label = Annotated[Title, Field(min_length=1)]
+
+
+class LabelledInitializer(Spec):
+    """An initializer's name and options, as in a job, and what to call its arm."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: Name
+    """The initializer's name in `GET /v1/initializers`."""
+    label: Label | None = None
+    """By default the name with any options that are not at their default."""
+
+
+@dataclass(frozen=True)
+class Arm:
+    label: str
+    initializer: InitializerOptions
+
+    def flat(self) -> dict[str, Any]:
+        return {"label": self.label, **self.initializer.model_dump()}
+
+
+def _arm(given: Any) -> Arm:
+    label = None
+    if isinstance(given, dict) and "label" in given:
+        label = LabelledInitializer.model_validate(given).label
+        given = {name: value for name, value in given.items() if name != "label"}
+    initializer = _INITIALIZER.validate_python(given)
+    return Arm(label or arm_label(initializer.model_dump())[:200], initializer)
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    _refuse_repeats("", values, "This value")
+    return values
+
+
+def _refuse_repeats(path: str, values: Sequence[Any], what: str) -> None:
+    first: dict[str, int] = {}
+    for position, value in enumerate(values):
+        if (earlier := first.setdefault(repr(value), position)) != position:
+            message = f"{what} repeats the one at position {earlier}, and no run may count twice."
+            refuse(f"{path}{position}", message)
+
+
+def _count_up(given: Any) -> Any:
+    if type(given) is not int:
+        return given
+    if not 1 <= given <= limits.JOBS_PER_EXPERIMENT:
+        raise ValueError(f"Give a count from 1 to {limits.JOBS_PER_EXPERIMENT}, or a list.")
+    return list(range(given))
+
+
+Arms = list[
+    Annotated[
+        Arm,
+        PlainValidator(_arm, json_schema_input_type=Name | LabelledInitializer),
+        PlainSerializer(Arm.flat),
+    ]
+]
+SeedCount = Annotated[int, Field(ge=1, le=limits.JOBS_PER_EXPERIMENT)]
+Seeds = Annotated[
+    list[Seed],
+    _SOME,
+    AfterValidator(_distinct),
+    BeforeValidator(_count_up, json_schema_input_type=SeedCount | list[Seed]),
+]
+
+
+class RecipeValues(Spec):
+    """Some of a recipe's values, each of which may be a list."""
+
+    def choices(self) -> dict[str, list[Any]]:
+        given = self.model_dump(exclude_none=True)
+        return {name: each if isinstance(each, list) else [each] for name, each in given.items()}
+
+    def combinations(self) -> list[Overrides]:
+        choices = self.choices()
+        every = product(*choices.values())
+        return [RecipeOverrides(**dict(zip(choices, values, strict=True))) for values in every]
+
+
+def _one_or_several(kind: Any) -> Any:
+    """A plain union would report a mistake once for each of its sides."""
+    one: TypeAdapter[Any] = TypeAdapter(kind | None, config=Spec.model_config)
+    listed = Annotated[list[kind], _SOME, AfterValidator(_distinct)]
+    several: TypeAdapter[Any] = TypeAdapter(listed, config=Spec.model_config)
+
+    def parse(given: Any) -> Any:
+        return (several if isinstance(given, list) else one).validate_python(given)
+
+    return Annotated[Any, PlainValidator(parse, json_schema_input_type=kind | listed | None)]
+
+
+def _listable_fields() -> dict[str, Any]:
+    return {
+        name: (
+            _one_or_several(each.rebuild_annotation()),
+            Field(None, description=each.description),
+        )
+        for name, each in Recipe.model_fields.items()
+    }
+
+
+RecipeGrid = create_model(
+    "RecipeGrid",
+    __base__=RecipeValues,
+    __doc__="A recipe as in a job. Any value may be a list, and every combination is run.",
+    **_listable_fields(),
+)
+
+
+def _recipe_grid(given: Any) -> RecipeValues:
+    return RecipeGrid.model_validate({"preset": given} if isinstance(given, str) else given)
+
+
+class Grid(Conditions):
+    """One job for each network, recipe, arm and seed."""
+
+    networks: Annotated[list[Network], _SOME]
+    """Names from `GET /v1/networks`, or objects with such a name and options."""
+    initializers: Annotated[Arms, _SOME]
+    """The arms: names from `GET /v1/initializers`, or objects with a name, options and a `label`."""
+    recipe: Annotated[
+        RecipeValues,
+        PlainValidator(_recipe_grid, json_schema_input_type=Preset | RecipeGrid),
+        WHOLE,
+    ] = RecipeGrid()
+    """A preset's name, or the values that differ from the preset, each one or a list."""
+    seeds: Seeds = Field(DEFAULT_SEEDS, validate_default=True)  # type: ignore[assignment]
+    """A count, for the seeds from 0 up, or a list."""
+
+    @property
+    def labels(self) -> list[str]:
+        return [arm.label for arm in self.initializers]
+
+    def specs(self) -> list[tuple[int, int, JobSpec]]:
+        """One seed's jobs, each after the positions of its network and its arm."""
+        shared = {name: getattr(self, name) for name in Conditions.model_fields}
+        recipes = self.recipe.combinations()
+        found = []
+        for (n, network), recipe in product(enumerate(self.networks), recipes):
+            common = shared | {"network": network, "recipe": recipe.resolve(network.name)}
+            for a, arm in enumerate(self.initializers):
+                try:
+                    found.append((n, a, JobSpec(**common, initializer=arm.initializer)))
+                except ValidationError as error:
+                    first = error.errors()[0]
+                    refuse(readdress(".".join(map(str, first["loc"])), n, a), first["msg"])
+        return found
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        recipes = prod(map(len, self.recipe.choices().values()))
+        counts = (len(self.networks), recipes, len(self.initializers), len(self.seeds))
+        if prod(counts) > limits.JOBS_PER_EXPERIMENT:
+            refuse(
+                "seeds",
+                f"Networks × recipes × initializers × seeds is {' × '.join(map(str, counts))}, "
+                f"past the limit of {limits.JOBS_PER_EXPERIMENT} jobs in an experiment.",
+            )
+        _refuse_repeats("networks.", self.networks, "This network")
+        options = [arm.initializer for arm in self.initializers]
+        _refuse_repeats("initializers.", options, "This initializer")
+        _refuse_repeats("initializers.", self.labels, "This label")
+        self.specs()
+        return self
+
+
+def readdress(field: str, network: int, arm: int) -> str:
+    """The field of a grid that a field of one of its jobs came from."""
+    head, dot, rest = field.partition(".")
+    axes = {"network": f"networks.{network}", "initializer": f"initializers.{arm}"}
+    return f"{axes.get(head, head)}{dot}{rest}"
+
+
+class ExperimentRequest(Personal, Grid):
+    """A request for a grid of jobs."""
+
+    baseline: Label | None = None
+    """The label of the arm to compare with: `he_normal` if present, else the first."""
+    force: bool = False
+    """Run every job, even those identical to one that is queued, running or has a result."""
+
+    def chosen_baseline(self) -> str:
+        return self.baseline or default_baseline(self.labels)
+
+    @model_validator(mode="after")
+    def _has_baseline(self) -> Self:
+        if self.chosen_baseline() not in self.labels:
+            refuse("baseline", unknown("arm", self.chosen_baseline(), self.labels))
+        return self
+
+
+class Extension(Spec):
+    """More seeds for every arm, more arms for every seed, or both."""
+
+    seeds: SeedCount | list[Seed] = Field(default=[])
+    """How many seeds to add, or a list of the new ones."""
+    initializers: Annotated[Arms, Field(max_length=limits.JOBS_PER_EXPERIMENT)] = Field(default=[])
+    """The arms to add."""
+    force: bool = False
+    """Run every new job, even those identical to one that is queued, running or has a result."""
+
+    @model_validator(mode="after")
+    def _adds_something(self) -> Self:
+        if not self.seeds and not self.initializers:
+            refuse("seeds", "Give seeds or initializers to add.")
+        return self
+
+
+class ExperimentEdit(Edit):
+    """Changes to an experiment. Fields left out keep their value."""
+
+    baseline: Label | None = None
+    """The label of the new baseline."""
