@@ -1,11 +1,29 @@
 """Plug-ins as workers advertise them, and the check of a spec against them."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
+from initlab_shared import limits
+from initlab_shared.errors import Invalid, unknown
 from initlab_shared.results import Record
+from initlab_shared.specs.initializers import INITIALIZERS, InitializerOptions
+from initlab_shared.specs.networks import NETWORKS, NetworkOptions
+from initlab_shared.specs.options import Options
 
 PluginKind = Literal["network", "initializer"]
+
+BASES: dict[PluginKind, type[Options]] = {
+    "network": NetworkOptions,
+    "initializer": InitializerOptions,
+}
+BUILT_IN: dict[PluginKind, Mapping[str, type[Options]]] = {
+    "network": NETWORKS,
+    "initializer": INITIALIZERS,
+}
+MOST_VALUES = 10_000
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Plugin(Record):
@@ -19,6 +37,10 @@ class Plugin(Record):
     """The version of the package that provides it."""
     description: str
     """What it does."""
+    formula: str = ""
+    """Its definition in a line."""
+    source: str = ""
+    """Where it was published."""
     options: dict[str, Any]
     """JSON Schema of its options, with their defaults."""
 
@@ -33,15 +55,99 @@ def check_plugin(
 ) -> tuple[Plugin, dict[str, Any]]:
     """The first of `known` that `given` names, and `given` with every default filled in.
 
+    Equivalent requests give equal results, key order and the spelling of numbers included.
     Raises `Invalid`, with the field and the nearest valid name (built-in ones included).
     """
-    from initlab_shared.errors import Invalid, unknown
-    from initlab_shared.specs.initializers import INITIALIZERS
-    from initlab_shared.specs.networks import NETWORKS
-
     plugins = [plugin for plugin in known if plugin.kind == kind]
-    for plugin in plugins:
-        if plugin.name == given["name"]:
-            return plugin, given
-    names = [*(NETWORKS if kind == "network" else INITIALIZERS), *(p.name for p in plugins)]
-    raise Invalid(unknown(kind, given["name"], names), field=f"{kind}.name")
+    plugin = next((plugin for plugin in plugins if plugin.name == given["name"]), None)
+    if plugin is None:
+        names = [*BUILT_IN[kind], *(plugin.name for plugin in plugins)]
+        raise Invalid(unknown(kind, given["name"], names), field=f"{kind}.name")
+    options = {option: value for option, value in given.items() if option != "name"}
+    check_storable(options, kind)
+    options = _completed(options, plugin.options, plugin.options)
+    _validate(options, plugin)
+    return plugin, {"name": plugin.name, **options}
+
+
+def check_storable(whole: Any, path: str) -> None:
+    """Refuse what JSON or a database would not keep as it is, and what is too large to check."""
+    pending = [(whole, path, 0)]
+    for value, field, depth in pending:
+        if depth > limits.NESTING or len(pending) > MOST_VALUES:
+            message = f"Options may hold {MOST_VALUES:,} values, nested {limits.NESTING} deep."
+            raise Invalid(message, field=path)
+        if isinstance(value, dict):
+            if any(not isinstance(key, str) or _UNSTORABLE.search(key) for key in value):
+                raise Invalid("Names must be Unicode text without NUL.", field=field)
+            pending += [(item, f"{field}.{key[:80]}", depth + 1) for key, item in value.items()]
+        elif isinstance(value, list):
+            pending += [(item, f"{field}.{index}", depth + 1) for index, item in enumerate(value)]
+        elif fault := _fault(value):
+            raise Invalid(fault, field=field)
+
+
+def _fault(value: Any) -> str | None:
+    match value:
+        case str() if _UNSTORABLE.search(value):
+            return "Text must be Unicode without NUL."
+        case int() | float() if not abs(value) <= limits.LARGEST_ID:
+            return "Numbers must be finite, and less than 2^53 in magnitude."
+        case str() | int() | float() | None:
+            return None
+    return "Options must be JSON values."
+
+
+def _completed(value: Any, schema: Any, root: dict[str, Any], depth: int = 0) -> Any:
+    """With defaults at every level, keys in order, and whole numbers as integers."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if not isinstance(value, dict | list) or depth > limits.NESTING:
+        return value
+    schema = _container(schema, root, "array" if isinstance(value, list) else "object")
+    if isinstance(value, list):
+        return [_completed(item, schema.get("items"), root, depth + 1) for item in value]
+    fields = schema.get("properties", {})
+    defaults = {name: field["default"] for name, field in fields.items() if "default" in field}
+    others = schema.get("additionalProperties")
+    return {
+        name: _completed(item, fields.get(name, others), root, depth + 1)
+        for name, item in sorted((defaults | value).items())
+    }
+
+
+def _container(schema: Any, root: dict[str, Any], json_type: str) -> dict[str, Any]:
+    """The one alternative of a schema that has this type, or else the empty schema."""
+    alternatives = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
+    definitions = {f"#/$defs/{name}": part for name, part in root.get("$defs", {}).items()}
+    resolved = [definitions.get(part.get("$ref"), part) for part in alternatives]
+    fitting = [part for part in resolved if part.get("type", json_type) == json_type]
+    return fitting[0] if len(fitting) == 1 else {}
+
+
+def _validate(options: dict[str, Any], plugin: Plugin) -> None:
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    # Given a registry of its own, jsonschema fetches no reference from the network.
+    validator = Draft202012Validator(plugin.options, registry=Registry())
+    try:
+        error = best_match(validator.iter_errors(options))
+    except Unresolvable as cause:
+        message = f"The options of {plugin.name} refer to a schema that they do not contain."
+        raise Invalid(message, field=f"{plugin.kind}.name") from cause
+    if error is None:
+        return
+    path, message = [plugin.kind, *map(str, error.absolute_path)], error.message[:300]
+    schema: Any = error.schema
+    instance: Any = error.instance
+    if error.validator == "additionalProperties":
+        path.append(min(instance.keys() - schema.get("properties", {}).keys()))
+        message = unknown("field", path[-1], schema.get("properties", {}))
+    elif error.validator == "required":
+        path.append(min(set(schema["required"]) - instance.keys()))
+    elif error.validator == "enum" and isinstance(instance, str):
+        message = unknown("value", instance, map(str, schema["enum"]))
+    raise Invalid(message, field=".".join(part[:80] for part in path))

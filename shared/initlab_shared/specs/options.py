@@ -1,0 +1,57 @@
+"""What the options of networks and of initializers have in common."""
+
+import json
+from typing import Any, ClassVar, TypeVar, get_args
+
+from pydantic import field_validator
+
+from initlab_shared.specs.base import Name, Spec, refuse
+
+
+class Options(Spec):
+    """A name and its options. A subclass's docstring is its description in the catalogue."""
+
+    formula: ClassVar[str] = ""
+    source: ClassVar[str] = ""
+
+    name: Name
+    """The name in the catalogue."""
+
+    @field_validator("*")
+    @classmethod
+    def _unsigned_zero(cls, value: Any) -> Any:
+        """Adding 0 turns -0.0 into 0.0, so that both are the same job."""
+        return value + 0.0 if isinstance(value, float) else value
+
+    @property
+    def label(self) -> str:
+        """The name with any non-default options, such as `nspl(alpha=1.5, layers=conv)`."""
+        defaults = {f.alias or name: f.default for name, f in type(self).model_fields.items()}
+        changed = [
+            f"{option}={_shown(value)}"
+            for option, value in sorted(self.model_dump(exclude={"name"}).items())
+            if value is not None and value != defaults.get(option)
+        ]
+        return f"{self.name}({', '.join(changed)})" if changed else self.name
+
+    def _refuse_changes(self, *options: str, because: str) -> None:
+        for option in options:
+            if getattr(self, option) != type(self).model_fields[option].default:
+                refuse(option, f"{option} would have no effect, because {because}.")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+
+
+Kind = TypeVar("Kind", bound=Options)
+
+
+def by_name(base: type[Kind]) -> dict[str, type[Kind]]:
+    """The classes below `base` so far, under each name that their `name: Literal[...]` allows."""
+    found = dict.fromkeys(get_args(base.model_fields["name"].annotation), base)
+    for subclass in base.__subclasses__():
+        found |= by_name(subclass)
+    return found

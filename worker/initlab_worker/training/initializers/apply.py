@@ -1,0 +1,167 @@
+"""Applying an initializer to every layer of a network on the CPU."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from initlab_shared.results import Layer
+from initlab_shared.results_analysis import LayerQuantiles
+from initlab_shared.specs.initializers import InitializerOptions, PluginInitializer
+from initlab_shared.specs.initializers.classic import TorchDefault
+from initlab_worker.training import plugins
+from initlab_worker.training.initializers.classic import fill_uniform
+from initlab_worker.training.initializers.layers import (
+    BatchNorm,
+    Branches,
+    find_branches,
+    norm_scales,
+    weight_layers,
+)
+from initlab_worker.training.initializers.rules import Conv, Drawn, WeightLayer, draw, stream
+
+_DEFAULT = TorchDefault(name="torch_default")
+
+
+@contextmanager
+def reproducibly() -> Iterator[None]:
+    """One thread and float32, since sums and factorizations round by how they are split."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def needs_batch(options: InitializerOptions) -> bool:
+    if isinstance(options, PluginInitializer):
+        return bool(
+            getattr(plugins.find("initializer", options.name).options, "needs_batch", False)
+        )
+    return options.needs_batch
+
+
+def initialize_job(
+    network: nn.Module,
+    options: InitializerOptions,
+    seed: int,
+    batch: Tensor,
+    quantiles: Sequence[LayerQuantiles] | None = None,
+) -> list[Layer]:
+    """Set every parameter and buffer of a CPU, float32, contiguous network from the seed.
+
+    What the initializer leaves alone gets PyTorch's default, the same in every arm of that seed.
+    Gives the conv, linear and norm layers in order. `batch` is a standardized training batch.
+    """
+    branches = find_branches(network)
+    layers = weight_layers(network, seed, branches, quantiles or ())
+    with reproducibly():
+        _reset_others(network, seed)
+        drawn = dict.fromkeys(norm_scales(network), Drawn("constant 1", 0.0))
+        for layer in layers:
+            _default_bias(layer)
+            # A batch may miss a layer, and a plug-in may fill only some of the weights.
+            overwritten = not (options.needs_batch or isinstance(options, PluginInitializer))
+            if not (overwritten and is_chosen(options, layer)):
+                drawn[layer.name] = _default_weight(layer)
+        drawn |= redraw(network, options, layers, branches, batch)
+    return describe(network, layers, drawn)
+
+
+def _reset_others(network: nn.Module, seed: int) -> None:
+    """Parents come after their children, as they do when they are constructed."""
+    for name, module in reversed(list(network.named_modules())):
+        reset = getattr(module, "reset_parameters", getattr(module, "_reset_parameters", None))
+        if isinstance(module, BatchNorm):
+            module.reset_parameters()
+        elif reset and not isinstance(module, Conv | nn.Linear):
+            with plugins.seeded(int(stream(seed, name).integers(2**63))):
+                reset()
+
+
+def _default_weight(layer: WeightLayer) -> Drawn:
+    rule, std = draw(_DEFAULT, replace(layer))  # The copy leaves the layer's stream unused.
+    return Drawn(f"PyTorch's default: {rule}", std)
+
+
+def _default_bias(layer: WeightLayer) -> None:
+    if layer.module.bias is not None:
+        bound, random = 1 / math.sqrt(layer.fans[0]), stream(layer.seed, f"{layer.name}.bias")
+        fill_uniform(layer.module.bias.detach().numpy(), random, -bound, bound)
+
+
+def is_chosen(options: InitializerOptions, layer: WeightLayer) -> bool:
+    return options.layers in ("all", layer.kind)
+
+
+def redraw(
+    network: nn.Module,
+    options: InitializerOptions,
+    layers: list[WeightLayer],
+    branches: Branches,
+    batch: Tensor | None,
+) -> dict[str, Drawn]:
+    """Change what the options ask for and nothing else. Gives the changed layers by name."""
+    drawn = _zero_gammas(network, branches) if options.zero_gamma else {}
+
+    def visit(
+        layer: WeightLayer, _: nn.Module | None = None, inputs: Sequence[Tensor] = ()
+    ) -> None:
+        if layer.name not in drawn:
+            if options.bias == "zero" and layer.module.bias is not None:
+                layer.module.bias.zero_()
+            drawn[layer.name] = draw(options, replace(layer, inputs=inputs[0] if inputs else None))
+
+    chosen = [layer for layer in layers if is_chosen(options, layer)]
+    if batch is None or not needs_batch(options):
+        for layer in chosen:
+            visit(layer)
+        return drawn
+    with ExitStack() as undo:
+        for layer in chosen:
+            undo.enter_context(layer.module.register_forward_pre_hook(partial(visit, layer)))
+        _use_batch_statistics(network, undo)
+        network(batch.to("cpu", torch.float32, copy=True).contiguous())
+    return drawn
+
+
+def _zero_gammas(network: nn.Module, branches: Branches) -> dict[str, Drawn]:
+    scales, drawn = norm_scales(network), {}
+    for branch in branches:
+        for name in [name for name in branch if name in scales][-1:]:
+            scales[name].zero_()
+            drawn[name] = Drawn("constant 0", 0.0)
+    return drawn
+
+
+def _use_batch_statistics(network: nn.Module, undo: ExitStack) -> None:
+    """Turn dropout off, and have batch norm normalize without touching its buffers."""
+    for module in network.modules():
+        undo.callback(setattr, module, "training", module.training)
+        module.training = isinstance(module, BatchNorm)
+        if isinstance(module, BatchNorm):
+            undo.callback(setattr, module, "track_running_stats", module.track_running_stats)
+            module.track_running_stats = False
+
+
+def describe(network: nn.Module, layers: list[WeightLayer], drawn: dict[str, Drawn]) -> list[Layer]:
+    """The conv, linear and norm layers in order, each with the rule that it got."""
+    shapes: dict[str, dict[str, Any]] = {
+        name: {"kind": "norm", "count": scales.numel()}
+        for name, scales in norm_scales(network).items()
+    }
+    for layer in layers:
+        fans = dict(zip(("fan_in", "fan_out"), layer.fans, strict=True))
+        shapes[layer.name] = {"kind": layer.kind, "count": layer.weight.numel(), **fans}
+    return [
+        Layer(layer=name, **shapes[name], **drawn.get(name, Drawn("left as it was"))._asdict())
+        for name, _ in network.named_modules()
+        if name in shapes
+    ]

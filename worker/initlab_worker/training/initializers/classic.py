@@ -1,0 +1,73 @@
+"""Constants, and Gaussian and uniform noise."""
+
+import math
+
+import numpy as np
+
+from initlab_shared.specs.initializers import classic
+from initlab_worker.training.initializers.rules import Drawn, Floats, WeightLayer, draw
+
+TRUNCATED_STD = 0.87962566
+"""The std of a standard Gaussian cut at ±2."""
+
+
+def fill_normal(layer: WeightLayer, std: float) -> Drawn:
+    values = layer.random.standard_normal(dtype=np.float32, out=layer.values)
+    values *= std
+    return Drawn(f"normal, std {std:.4g}", std)
+
+
+def fill_uniform(values: Floats, random: np.random.Generator, low: float, high: float) -> Drawn:
+    random.random(dtype=np.float32, out=values)
+    values *= high - low
+    values += low
+    return Drawn(f"uniform from {low:.4g} to {high:.4g}", (high - low) / math.sqrt(12))
+
+
+def fill_constant(layer: WeightLayer, value: float) -> Drawn:
+    layer.weight.fill_(value)
+    return Drawn(f"constant {value:g}", 0.0)
+
+
+@draw.register
+def variance_scaling(options: classic.VarianceScaling, layer: WeightLayer) -> Drawn:
+    std = options.target_std(*layer.fans)
+    if options.name.endswith("_normal"):
+        return fill_normal(layer, std)
+    bound = math.sqrt(3) * std
+    return fill_uniform(layer.values, layer.random, -bound, bound)
+
+
+@draw.register
+def zeros(options: classic.Zeros, layer: WeightLayer) -> Drawn:
+    return fill_constant(layer, 0)
+
+
+@draw.register
+def constant(options: classic.Constant, layer: WeightLayer) -> Drawn:
+    return fill_constant(layer, options.value)
+
+
+@draw.register
+def normal(options: classic.Normal, layer: WeightLayer) -> Drawn:
+    fill_normal(layer, options.std)
+    layer.weight.add_(options.mean)
+    return Drawn(f"normal, mean {options.mean:.4g}, std {options.std:.4g}", options.std)
+
+
+@draw.register
+def uniform(options: classic.Uniform, layer: WeightLayer) -> Drawn:
+    return fill_uniform(layer.values, layer.random, options.low, options.high)
+
+
+@draw.register
+def truncated_normal(options: classic.TruncatedNormal, layer: WeightLayer) -> Drawn:
+    std = options.std or options.target_std(*layer.fans)
+    fill_normal(layer, 1)
+    values = layer.values
+    outside = np.flatnonzero(np.abs(values) > 2)
+    while outside.size:
+        values[outside] = layer.random.standard_normal(outside.size, dtype=np.float32)
+        outside = outside[np.abs(values[outside]) > 2]
+    values *= std / TRUNCATED_STD
+    return Drawn(f"normal cut at ±{2 * std / TRUNCATED_STD:.4g}", std)

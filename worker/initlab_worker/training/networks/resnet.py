@@ -1,0 +1,126 @@
+"""The ResNets of He et al. 2016, with torchvision's layer names."""
+
+from collections import OrderedDict
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from initlab_shared.specs.datasets import CLASSES
+from initlab_shared.specs.networks import CHANNELS, Residual
+from initlab_worker.training.networks.parts import ACTIVATIONS, construct
+
+
+class Scalars(nn.Module):
+    """Fixup's scalar bias, after a scalar multiplier if asked (Zhang et al. 2019)."""
+
+    rate_factor = 0.1
+
+    def __init__(self, *, multiplier: bool = False) -> None:
+        super().__init__()
+        # Without dimensions, a float32 parameter does not promote bf16 activations.
+        self.multiplier = nn.Parameter(torch.ones(())) if multiplier else None
+        self.bias = nn.Parameter(torch.zeros(()))
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.bias)
+        if self.multiplier is not None:
+            nn.init.ones_(self.multiplier)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x if self.multiplier is None else x * self.multiplier) + self.bias
+
+
+class PaddedShortcut(nn.Module):
+    """He et al.'s option A: every second pixel, and zeros for the new channels."""
+
+    def __init__(self, new_channels: int) -> None:
+        super().__init__()
+        self.new_channels = new_channels
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.pad(x[:, :, ::2, ::2], (0, 0, 0, 0, 0, self.new_channels))
+
+
+class GlobalMean(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean((2, 3))
+
+
+def _conv(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Module:
+    return nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+
+
+def _shift(options: Residual, name: str) -> dict[str, nn.Module]:
+    return {name: Scalars()} if options.norm == "fixup" else {}
+
+
+def _norm(options: Residual, number: int, width: int) -> dict[str, nn.Module]:
+    if options.norm == "fixup":
+        return {f"scalars{number}": Scalars(multiplier=number == 2)}
+    return {f"bn{number}": nn.BatchNorm2d(width)} if options.norm == "batch" else {}
+
+
+def _branch(options: Residual, inputs: int, width: int, stride: int) -> dict[str, nn.Module]:
+    return {
+        **_shift(options, "shift1"),
+        "conv1": _conv(inputs, width, stride),
+        **_norm(options, 1, width),
+        "act1": ACTIVATIONS[options.activation](),
+        **_shift(options, "shift2"),
+        "conv2": _conv(width, width),
+        **_norm(options, 2, width),
+    }
+
+
+def _shortcut(options: Residual, inputs: int, width: int, stride: int) -> nn.Module:
+    if stride == 1:
+        return nn.Identity()
+    if not options.projects:
+        return PaddedShortcut(width - inputs)
+    norm = [nn.BatchNorm2d(width)] if options.norm == "batch" else []
+    return nn.Sequential(_conv(inputs, width, stride, kernel=1), *norm)
+
+
+class BasicBlock(nn.Module):
+    """activation(branch(x) + shortcut(x)). Initializers know a residual block by this name."""
+
+    def __init__(self, branch: dict[str, nn.Module], shortcut: nn.Module, act: nn.Module) -> None:
+        super().__init__()
+        self.branch = tuple(branch)
+        for name, module in branch.items():
+            self.add_module(name, module)
+        self.downsample = shortcut
+        self.act2 = act
+
+    def forward(self, x: Tensor) -> Tensor:
+        residual = x
+        for name in self.branch:
+            residual = getattr(self, name)(residual)
+        output: Tensor = self.act2(residual + self.downsample(x))
+        return output
+
+
+def _block(options: Residual, *shape: int) -> nn.Module:
+    branch, act = _branch(options, *shape), ACTIVATIONS[options.activation]()
+    if options.shortcuts:
+        return BasicBlock(branch, _shortcut(options, *shape), act)
+    return nn.Sequential(OrderedDict(branch, act2=act))
+
+
+@construct.register
+def resnet(options: Residual) -> nn.Module:
+    stages = {
+        f"layer{number}": nn.Sequential(*(_block(options, *shape) for shape in stage))
+        for number, stage in enumerate(options.stages(), 1)
+    }
+    modules = {
+        "conv1": _conv(CHANNELS, options.widths[0]),
+        **_norm(options, 1, options.widths[0]),
+        "act1": ACTIVATIONS[options.activation](),
+        **stages,
+        "pool": GlobalMean(),
+        **_shift(options, "shift"),
+        "fc": nn.Linear(options.widths[-1], CLASSES),
+    }
+    return nn.Sequential(OrderedDict(modules))

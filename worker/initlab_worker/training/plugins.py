@@ -1,0 +1,110 @@
+"""Networks and initializers that installed packages add through entry points.
+
+An entry point names a function. The annotation of its first parameter is its class of options.
+"""
+
+import inspect
+import json
+import logging
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, get_type_hints
+
+import torch
+
+from initlab_shared.catalogue import options_schema
+from initlab_shared.errors import Invalid, unknown
+from initlab_shared.specs.options import Options
+from initlab_shared.specs.plugins import BASES, BUILT_IN, Plugin, PluginKind, check_storable
+
+log = logging.getLogger(__name__)
+
+_GENERATOR_LOCK = threading.RLock()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Lend the process-wide CPU generator, seeded, to code that takes no generator of its own."""
+    with _GENERATOR_LOCK, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+@dataclass(frozen=True)
+class Installed:
+    plugin: Plugin
+    options: type[Options]
+    function: Callable[..., Any]
+
+
+def _options_class(kind: PluginKind, function: Callable[..., Any]) -> type[Options]:
+    base = BASES[kind]
+    first = next(iter(inspect.signature(function).parameters), "")
+    options = get_type_hints(function).get(first)
+    if not (isinstance(options, type) and issubclass(options, base)):
+        raise TypeError(f"its first parameter must be annotated with a {base.__name__} class")
+    for name, field in base.model_fields.items():
+        if name != "name" and options.model_fields[name].default != field.default:
+            raise TypeError(f"it may not change the default of {name}")
+    return options
+
+
+def _load(kind: PluginKind, entry: EntryPoint) -> Installed:
+    if not re.fullmatch(r"[A-Za-z0-9_.\-]{1,64}", entry.name):
+        raise ValueError("its name must be at most 64 letters, digits, dots, dashes or underscores")
+    assert entry.dist is not None
+    function = entry.load()
+    options = _options_class(kind, function)
+    plugin = Plugin(
+        kind=kind,
+        name=entry.name,
+        version=entry.dist.version,
+        description=inspect.cleandoc(options.__doc__ or function.__doc__ or ""),
+        formula=options.formula,
+        source=options.source,
+        options=options_schema(options),
+    )
+    check_storable(plugin.model_dump(), kind)
+    return Installed(plugin, options, function)
+
+
+@cache
+def installed(kind: PluginKind) -> dict[str, Installed]:
+    """The working plug-ins of a kind. Where names clash, none of the plug-ins gets the name."""
+    entries = entry_points(group=f"initlab.{kind}s")
+    names = [*BUILT_IN[kind], *(entry.name for entry in entries)]
+    found = {}
+    for entry in entries:
+        try:
+            if names.count(entry.name) > 1:
+                raise ValueError(f"another {kind} has that name")
+            found[entry.name] = _load(kind, entry)
+        except (Exception, SystemExit) as error:
+            log.warning("Skipped the %s plug-in %s (%s): %r", kind, entry.name, entry.value, error)
+    return found
+
+
+def discover() -> list[Plugin]:
+    """What this process can run, for a worker to advertise. Broken plug-ins are logged."""
+    return [found.plugin for kind in BASES for found in installed(kind).values()]
+
+
+def find(kind: PluginKind, name: str) -> Installed:
+    if name not in installed(kind):
+        names = [*BUILT_IN[kind], *installed(kind)]
+        raise Invalid(unknown(kind, name, names), field=f"{kind}.name")
+    return installed(kind)[name]
+
+
+def call(kind: PluginKind, options: Options, *arguments: Any, seed: int) -> Any:
+    """Call a plug-in with its own class of options, and PyTorch's generator seeded."""
+    found = find(kind, options.name)
+    # From JSON, strict validation takes a list for a tuple and a value for its enum.
+    own = found.options.model_validate_json(json.dumps(options.model_dump()))
+    with seeded(seed):
+        return found.function(own, *arguments)
