@@ -15,7 +15,7 @@ QUANTILE_LEVELS: tuple[float, ...] = (
 """Every half percent, and eight to a decade in each tail, where the kurtosis is decided."""
 
 Alternative = Literal["exponential", "lognormal", "truncated_power_law"]
-TailVerdict = Literal["power_law", "undecided", "too_few"] | Alternative
+TailVerdict = Literal["power_law", "poor_fit", "undecided", "too_few"] | Alternative
 
 
 class LayerQuantiles(Record):
@@ -114,8 +114,9 @@ class AnalysedLayer(LayerQuantiles):
     tail_ratios: list[TailRatio] = []  # noqa: RUF012
     """The power law against an exponential, a lognormal and a power law with a cut-off."""
     tail_verdict: TailVerdict | None = None
-    """The best of the laws that beat the power law at 5%. Failing one, `power_law` if it beats
-    the exponential, else `undecided`. `too_few` where there is no tail to fit."""
+    """Where another law beats the power law at 5%, the best other law. Else `poor_fit` if the
+    Kolmogorov-Smirnov distance rejects it, `power_law` if it beats the exponential, and `undecided`
+    if not. `too_few` where there is no tail to fit."""
 
 
 class AnalysisResult(Record):

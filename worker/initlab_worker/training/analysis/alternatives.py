@@ -1,0 +1,105 @@
+"""Likelihood ratios of a tail's power law against other laws (Clauset et al., section 5).
+
+All densities here are of y = log(x / x_min). A ratio of likelihoods is the same for y as for x.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy import optimize, special
+
+from initlab_shared.results_analysis import Alternative, TailRatio, TailVerdict
+from initlab_worker.training.measuring.sums import Array
+
+SIGNIFICANCE = 0.05
+POOR_FIT = 1.09
+"""The 5% point of √n · KS for an exponential of fitted rate, which y is under a power law.
+
+Choosing x_min by KS only lowers it, so this rejects less often than Clauset's bootstrap would.
+"""
+
+_NODES, _WEIGHTS = special.roots_sh_legendre(400)
+
+
+def compare(logs: Array) -> list[TailRatio]:
+    """The power law against each alternative, all fitted by maximum likelihood."""
+    power_law = -np.log(logs.mean()) - logs / logs.mean()
+    excess = np.expm1(logs)
+    exponential = logs - np.log(excess.mean()) - excess / excess.mean()
+    lognormal, _ = _bent(logs, np.square)
+    cut_off, alpha = _bent(logs, lambda y: np.expm1(np.minimum(y, 300)) - np.minimum(y, 300))
+    if alpha < 0:  # A rising power is no power-law tail. The best with alpha >= 0 is then at 0.
+        cut_off = exponential
+    return [
+        _vuong("exponential", power_law - exponential),
+        _vuong("lognormal", power_law - lognormal),
+        _nested("truncated_power_law", power_law - cut_off),
+    ]
+
+
+def _bent(logs: Array, bend: Callable[[Array], Array]) -> tuple[Array, float]:
+    """Fit p(y) ∝ exp(-a·y - b·bend(y)) with b >= 0; give the log-likelihoods and 1 + a - b.
+
+    With b = 0 it is the power law. A bend of y² makes it lognormal, and e^y - 1 - y makes it
+    x^-alpha · exp(-b·x / x_min), where alpha = 1 + a - b. The likelihood is concave in (a, b) and
+    needs only two means of the data. Both terms are scaled to a mean of 1, which conditions it.
+    """
+    terms = np.stack([logs, bend(logs)])
+    means = terms.mean(axis=1)
+    end = max(60 * means[0], 2 * logs[-1])
+    grid = end * _NODES**2
+    grid_terms = np.stack([grid, bend(grid)]) / means[:, None]
+    log_widths = np.log(2 * end * _NODES * _WEIGHTS)
+
+    def loss(rates: Array) -> float:
+        return float(rates.sum() + np.logaddexp.reduce(log_widths - rates @ grid_terms))
+
+    def gradient(rates: Array) -> Array:
+        shares: Array = special.softmax(log_widths - rates @ grid_terms)
+        return 1 - grid_terms @ shares
+
+    rates = optimize.minimize(
+        loss,
+        x0=[0.5, 0.25],
+        jac=gradient,
+        method="L-BFGS-B",
+        bounds=[(None, None), (0, None)],
+        options={"ftol": 1e-15, "gtol": 1e-9},
+    ).x
+    a, b = rates / means
+    log_normalizer = loss(rates) - rates.sum()
+    return -a * terms[0] - b * terms[1] - log_normalizer, float(1 + a - b)
+
+
+def _vuong(alternative: Alternative, differences: Array) -> TailRatio:
+    ratio = float(differences.sum())
+    if abs(ratio) < 1e-6:  # The best lognormal is the power law itself, and this is rounding.
+        return TailRatio(alternative=alternative, log_ratio=0, p_value=1)
+    p_value = math.erfc(abs(ratio) / math.sqrt(2 * len(differences) * differences.var()))
+    return TailRatio(alternative=alternative, log_ratio=ratio, p_value=p_value)
+
+
+def _nested(alternative: Alternative, differences: Array) -> TailRatio:
+    """A law that contains the power law cannot fit worse. Twice its gain is χ² with one degree."""
+    ratio = min(float(differences.sum()), 0)
+    return TailRatio(alternative=alternative, log_ratio=ratio, p_value=math.erfc(math.sqrt(-ratio)))
+
+
+def verdict(ratios: list[TailRatio], count: int, ks: float) -> TailVerdict:
+    """Of the laws that beat the power law, the best by the Bayesian information criterion."""
+    significant = {
+        ratio.alternative: ratio.log_ratio
+        for ratio in ratios
+        if ratio.log_ratio and ratio.p_value is not None and ratio.p_value < SIGNIFICANCE
+    }
+    if any(ratio < 0 for ratio in significant.values()):
+        return min(ratios, key=lambda ratio: _cost(ratio, count)).alternative
+    if ks * math.sqrt(count) > POOR_FIT:
+        return "poor_fit"
+    return "power_law" if "exponential" in significant else "undecided"
+
+
+def _cost(ratio: TailRatio, count: int) -> float:
+    extra_parameter = 0 if ratio.alternative == "exponential" else math.log(count) / 2
+    return (ratio.log_ratio or 0) + extra_parameter
