@@ -20,6 +20,8 @@ Choosing x_min by KS only lowers it, so this rejects less often than Clauset's b
 """
 
 _NODES, _WEIGHTS = special.roots_sh_legendre(400)
+_LOG_BENDS = (-25.0, 4.5)
+"""From a bend that no sample could show, to the sharpest that the quadrature resolves."""
 
 
 def compare(logs: Array) -> list[TailRatio]:
@@ -42,8 +44,8 @@ def _bent(logs: Array, bend: Callable[[Array], Array]) -> tuple[Array, float]:
     """Fit p(y) ∝ exp(-a·y - b·bend(y)) with b >= 0; give the log-likelihoods and 1 + a - b.
 
     With b = 0 it is the power law. A bend of y² makes it lognormal, and e^y - 1 - y makes it
-    x^-alpha · exp(-b·x / x_min), where alpha = 1 + a - b. The likelihood is concave in (a, b) and
-    needs only two means of the data. Both terms are scaled to a mean of 1, which conditions it.
+    x^-alpha · exp(-b·x / x_min), where alpha = 1 + a - b. The fit needs only the data's mean of
+    each term, and both are scaled to a mean of 1.
     """
     terms = np.stack([logs, bend(logs)])
     means = terms.mean(axis=1)
@@ -52,24 +54,38 @@ def _bent(logs: Array, bend: Callable[[Array], Array]) -> tuple[Array, float]:
     grid_terms = np.stack([grid, bend(grid)]) / means[:, None]
     log_widths = np.log(2 * end * _NODES * _WEIGHTS)
 
-    def loss(rates: Array) -> float:
-        return float(rates.sum() + np.logaddexp.reduce(log_widths - rates @ grid_terms))
-
-    def gradient(rates: Array) -> Array:
-        shares: Array = special.softmax(log_widths - rates @ grid_terms)
-        return 1 - grid_terms @ shares
-
-    rates = optimize.minimize(
-        loss,
-        x0=[0.5, 0.25],
-        jac=gradient,
-        method="L-BFGS-B",
-        bounds=[(None, None), (0, None)],
-        options={"ftol": 1e-15, "gtol": 1e-9},
-    ).x
+    rates = _matching_rates(grid_terms, log_widths)
     a, b = rates / means
-    log_normalizer = loss(rates) - rates.sum()
+    log_normalizer = special.logsumexp(log_widths - rates @ grid_terms)
     return -a * terms[0] - b * terms[1] - log_normalizer, float(1 + a - b)
+
+
+def _matching_rates(terms: Array, log_widths: Array) -> Array:
+    """The rates at which both terms' means under the law are 1, as in the data, or the nearest.
+
+    Each mean falls as its rate rises, so one bracketed search nests in another. Gradient methods
+    stall here: on a heavy tail the cut-off's slope at b = 0 is infinite.
+    """
+
+    def excess(a: float, b: float, term: int) -> float:
+        exponents = log_widths - a * terms[0] - b * terms[1]
+        shares = np.exp(exponents - exponents.max())
+        return float(terms[term] @ shares / shares.sum()) - 1
+
+    def rates(log_b: float) -> tuple[float, float]:
+        b, lowest = math.exp(log_b), -1.0
+        while excess(lowest, b, 0) < 0:
+            lowest *= 8
+        return optimize.brentq(excess, lowest, 2, args=(b, 0)), b
+
+    def bend_excess(log_b: float) -> float:
+        return math.atan(excess(*rates(log_b), 1))
+
+    least, most = _LOG_BENDS
+    if bend_excess(least) <= 0:
+        return np.array([1.0, 0.0])
+    log_b = most if bend_excess(most) >= 0 else optimize.brentq(bend_excess, least, most, xtol=1e-6)
+    return np.array(rates(log_b))
 
 
 def _vuong(alternative: Alternative, differences: Array) -> TailRatio:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
+from pickle import UnpicklingError
 from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
@@ -58,9 +59,19 @@ def open_torchvision(name: str, progress: Callable[[], object]) -> Weights:
                 f"The worker could not download {default.url} ({error}). Put that file in its "
                 "$TORCH_HOME/hub/checkpoints, or use a hub source such as timm/resnet18.tv_in1k."
             ) from error
-    tensors = torch.load(path, map_location="cpu", weights_only=True)
+    tensors = _load(path)
     shapes = {key: tensor.shape for key, tensor in tensors.items() if tensor.is_floating_point()}
     return Weights(path, layers_among(shapes), tensors.__getitem__)
+
+
+def _load(path: Path) -> dict[str, Tensor]:
+    try:
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
+    except (UnpicklingError, EOFError, OSError, RuntimeError) as error:
+        raise Unavailable(
+            f"The worker's copy of {path.name} cannot be read. Delete it from "
+            "$TORCH_HOME/hub/checkpoints to have it downloaded again."
+        ) from error
 
 
 def _download(url: str, target: Path, progress: Callable[[], object]) -> None:

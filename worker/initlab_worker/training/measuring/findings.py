@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from initlab_shared.results import Finding, LayerStatistics
 
-VANISHED_SIGNAL = 1e-3
+VANISHED_SIGNAL = 2e-3
 EXPLODED_LOGITS = 100.0
 EXPLODED_GRADIENT = 1e5
 DEAD_SHARE = 0.9
