@@ -1,0 +1,28 @@
+"""Settings that libraries read only as a process starts, so the trainer's parent must set them."""
+
+import os
+
+_MALLOC = (
+    # By default glibc maps each large tensor afresh and the kernel zeroes it page by page.
+    "glibc.malloc.mmap_max=0",
+    f"glibc.malloc.trim_threshold={4 << 30}",
+    f"glibc.malloc.top_pad={64 << 20}",
+    # Only the main arena can hold a block above 64 MiB without mapping it.
+    "glibc.malloc.arena_max=1",
+    "glibc.malloc.hugetlb=1",
+)
+
+_DEFAULTS = {
+    "GLIBC_TUNABLES": ":".join(_MALLOC),
+    # A run that drops to one thread must not leave the others spinning on a neighbour's core.
+    "GOMP_SPINCOUNT": "10000",
+    "OPENBLAS_NUM_THREADS": "1",
+    "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
+    # A pool of compiler processes would outlive the compilation, at about 300 MB each.
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+}
+
+
+def trainer_environment() -> dict[str, str]:
+    """Variables to add to a trainer process's environment. The operator's own values win."""
+    return {name: os.environ.get(name, value) for name, value in _DEFAULTS.items()}

@@ -1,0 +1,66 @@
+"""A checkpoint is a SHA-256 digest followed by a safetensors file."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.versions import NUMERICS
+
+_DIGEST_BYTES = 32
+
+
+class DamagedCheckpoint(Exception):
+    """The checkpoint cannot be read, or is not this job's. The run can start over without it."""
+
+
+def serialize(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+    """Safetensors refuses other layouts, and tied weights unless they are copied."""
+    return safetensors.torch.save(
+        {
+            name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+            for name, tensor in tensors.items()
+        },
+        metadata,
+    )
+
+
+def _digest(spec: JobSpec, body: bytes) -> bytes:
+    """It covers the spec too, so another job's checkpoint fails as a damaged one does."""
+    digest = hashlib.sha256(f"{NUMERICS} {spec.model_dump_json()}".encode())
+    digest.update(body)
+    return digest.digest()
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The epoch's number stands for the schedule and the random state, which follow from it."""
+
+    epoch: int
+    tensors: Mapping[str, Tensor]
+    observer: bytes
+
+    def pack(self, spec: JobSpec) -> bytes:
+        observer = torch.tensor(np.frombuffer(self.observer, np.uint8))
+        body = serialize({**self.tensors, "epoch": torch.tensor(self.epoch), "observer": observer})
+        return _digest(spec, body) + body
+
+    @classmethod
+    def unpack(cls, packed: bytes, spec: JobSpec, like: Mapping[str, Tensor]) -> "Checkpoint":
+        digest, body = packed[:_DIGEST_BYTES], packed[_DIGEST_BYTES:]
+        if digest != _digest(spec, body):
+            raise DamagedCheckpoint("The checkpoint is damaged, or belongs to another job.")
+        tensors = safetensors.torch.load(body)
+        epoch, observer = int(tensors.pop("epoch")), tensors.pop("observer").numpy().tobytes()
+        if _shapes(tensors) != _shapes(like):
+            raise DamagedCheckpoint("The checkpoint holds another network than this worker builds.")
+        return cls(epoch, tensors, observer)
+
+
+def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in tensors.items()}

@@ -1,0 +1,1 @@
+"""Stand-ins for layers, which compute the same function faster on a CPU."""

@@ -1,0 +1,69 @@
+"""Wide linear layers, whose step is bound by memory and not by arithmetic.
+
+Autocast would copy the weights to bf16, write their gradient, copy that to float32, and only then
+update: four trips through memory. Here each block of rows gets its gradient, its update and its
+new bf16 copy while it is in cache.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from initlab_worker.training.optimizer import Updater
+
+BLOCK_WEIGHTS = 1 << 19
+
+
+def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """left @ right + bias. In float32 `mm` goes to MKL, at half oneDNN's speed on AMD."""
+    if left.dtype != torch.float32:
+        return left @ right if bias is None else torch.addmm(bias.to(left.dtype), left, right)
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(left, right.T, bias, "none", [], "")
+    return product
+
+
+class _Linear(torch.autograd.Function):
+    """Leaves the factors of the weights' gradient with the layer."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, layer: Any) -> Tensor:
+        ctx.save_for_backward(x)
+        ctx.layer = layer
+        return _product(x, layer.copy.T, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (x,) = ctx.saved_tensors
+        ctx.layer.factors = gradient.T.contiguous(), x.detach()
+        for_x, _, for_bias, _ = ctx.needs_input_grad
+        of_x = _product(gradient, ctx.layer.copy) if for_x else None
+        return of_x, None, gradient.sum(0, dtype=torch.float32) if for_bias else None, None
+
+
+class WideLinear(nn.Module):
+    factors: tuple[Tensor, Tensor]
+
+    def __init__(self, name: str, linear: nn.Linear, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.name, self.linear = f"{name}.weight", linear
+        self.copy = linear.weight.detach().to(dtype)
+        """The weights at the precision of the arithmetic. In float32, the weights themselves."""
+
+    def refresh(self, rows: slice = slice(None)) -> None:
+        """Call this when the weights have changed."""
+        self.copy[rows].copy_(self.linear.weight.detach()[rows])
+
+    def forward(self, x: Tensor) -> Tensor:
+        output: Tensor = _Linear.apply(
+            x.to(self.copy.dtype), self.linear.weight, self.linear.bias, self
+        )
+        return output
+
+    def update(self, updater: Updater, rate: Tensor) -> None:
+        gradient, x = self.factors
+        height = max(1, BLOCK_WEIGHTS * torch.get_num_threads() // self.linear.in_features)
+        for top in range(0, self.linear.out_features, height):
+            rows = slice(top, top + height)
+            updater.step_rows(self.name, rows, _product(gradient[rows], x).float(), rate)
+            self.refresh(rows)

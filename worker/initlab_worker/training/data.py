@@ -1,0 +1,86 @@
+"""A dataset that stays on the device, its fixed subsets, and batches gathered from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from initlab_shared.datasets.images import Bytes, Images
+from initlab_shared.specs.datasets import Dataset
+from initlab_worker.training.draws import PADDING
+
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Rows of a `Resident` dataset. Every leading part of a split is class-balanced too."""
+
+    train: Rows
+    validation: Rows
+    test: Rows
+
+
+def in_turns(labels: Bytes) -> Rows:
+    """Rows in the order: the first image of each class, the second of each class, and so on."""
+    turn = np.empty(len(labels), np.intp)
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        turn[rows] = np.arange(len(rows))
+    return np.lexsort((labels, turn))
+
+
+def channel_moments(pixels: Bytes) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and std. Integer sums make them the same on every machine."""
+    count = pixels[:, 0].size
+    sums = np.einsum("nchw->nc", pixels, dtype=np.uint32).sum(axis=0)
+    squares = np.einsum("nchw,nchw->nc", pixels, pixels, dtype=np.uint32).sum(axis=0)
+    mean = torch.tensor(sums / count).view(-1, 1, 1)
+    return mean, (torch.tensor(squares / count).view(-1, 1, 1) - mean**2).sqrt()
+
+
+class Resident:
+    """All images as bytes on the device: the training images, then the test images."""
+
+    def __init__(self, images: Images, device: torch.device) -> None:
+        self.device = device
+        self.checksum = images.checksum
+        pixels = np.concatenate([images.train_pixels, images.test_pixels])
+        labels = np.concatenate([images.train_labels, images.test_labels])
+        self._pixels = torch.from_numpy(pixels).to(device)
+        self._labels = torch.from_numpy(labels).to(device, torch.int64)
+        mean, std = channel_moments(images.train_pixels)
+        self._mean, self._scale = mean.float().to(device), (1 / std).float().to(device)
+        self._train = in_turns(images.train_labels)
+        self._test = in_turns(images.test_labels) + len(self._train)
+
+    def splits(self, dataset: Dataset, validation_size: int) -> Splits:
+        """The same rows for every seed. Validation takes the end of the training subset."""
+        end = dataset.train_size - validation_size
+        return Splits(
+            train=self._train[:end],
+            validation=self._train[end : dataset.train_size],
+            test=self._test[: dataset.test_size],
+        )
+
+    def batch(self, rows: Tensor, crops: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Standardized float32 images, and labels. A line of `crops` is top, left, mirrored."""
+        pixels = self._pixels.index_select(0, rows)
+        if crops is not None:
+            pixels = _crop(pixels, crops)
+        images = pixels.float().sub_(self._mean).mul_(self._scale)
+        return images, self._labels.index_select(0, rows)
+
+
+def _crop(pixels: Tensor, crops: Tensor) -> Tensor:
+    """Padding is black, as in torchvision's `RandomCrop`."""
+    count, channels, size, _ = pixels.shape
+    top, left, mirrored = crops.long()[:, :, None].unbind(1)
+    steps = torch.arange(size, device=pixels.device)
+    across = left + torch.where(mirrored == 1, size - 1 - steps, steps)
+    places = (top + steps)[:, :, None] * (size + 2 * PADDING) + across[:, None, :]
+    padded = functional.pad(pixels, (PADDING,) * 4).flatten(2)
+    return padded.gather(2, places.view(count, 1, -1).expand(-1, channels, -1)).view_as(pixels)

@@ -1,0 +1,47 @@
+"""Everything random about an epoch, as a function of the seed and the epoch's number.
+
+So every arm of a seed sees the same batches on any device, and a checkpoint needs no random state.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from initlab_shared.specs.recipes import Recipe
+
+PADDING = 4
+
+
+class Stream(IntEnum):
+    ORDER = 1
+    AUGMENTATION = 2
+    DROPOUT = 3
+    OTHER = 4
+
+
+def words(seed: int, epoch: int, stream: Stream, count: int) -> NDArray[np.uint64]:
+    """PCG64's raw output, which NumPy keeps the same on every platform and version."""
+    sequence = np.random.SeedSequence(seed, spawn_key=(stream, epoch))
+    return np.random.PCG64(sequence).random_raw(count)
+
+
+def draw_epoch(rows: NDArray[np.intp], recipe: Recipe, seed: int, epoch: int) -> Tensor:
+    """One int32 line for each image, in training order: row, top, left, mirrored, dropout key.
+
+    `top` and `left` place the crop in the padded image.
+    """
+    count, places = len(rows), 2 * PADDING + 1
+    order = np.argsort(words(seed, epoch, Stream.ORDER, count), kind="stable")
+    top, left, mirrored = words(seed, epoch, Stream.AUGMENTATION, 3 * count).reshape(3, count)
+    centre = np.full(count, PADDING)
+    columns = (
+        rows[order],
+        top % places if recipe.crop else centre,
+        left % places if recipe.crop else centre,
+        mirrored % 2 * recipe.flip,
+        words(seed, epoch, Stream.DROPOUT, count) >> 33,
+    )
+    return torch.from_numpy(np.stack([column.astype(np.int32) for column in columns], axis=1))

@@ -1,0 +1,33 @@
+"""What this machine offers a trainer."""
+
+import platform
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from initlab_shared.errors import Unavailable
+from initlab_shared.specs.base import Device
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: Literal["cpu", "gpu"]
+    name: str
+    native_bf16: bool
+    memory_bytes: int
+    """The card's memory, and 0 on a CPU."""
+    torch_version: str
+
+
+def detect(device: Device) -> Hardware:
+    """`auto` is the first visible GPU, if there is one. Raises `Unavailable` for a missing GPU."""
+    version = str(torch.__version__)
+    if device != "cpu" and torch.cuda.is_available():
+        card = torch.cuda.get_device_properties(0)
+        return Hardware("gpu", card.name, card.major >= 8, card.total_memory, version)
+    if device == "gpu":
+        raise Unavailable(f"PyTorch {version} sees no CUDA device on this machine.")
+    features = torch.cpu.get_capabilities()
+    native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return Hardware("cpu", features.get("cpu_name") or platform.machine(), native, 0, version)

@@ -1,0 +1,87 @@
+"""PyTorch's fused SGD and AdamW, on state that exists from the start and never moves.
+
+The classes in `torch.optim` create their state at the first step and replace it when they load
+it, and a CUDA graph holds on to addresses.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
+
+from initlab_shared.specs.recipes import Recipe
+
+ADAMW_BETA2 = 0.999
+ADAMW_EPSILON = 1e-8
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    name: str
+    momentum: float
+    weight_decay: float
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Optimizer":
+        return cls(recipe.optimizer, recipe.momentum, recipe.weight_decay)
+
+    def new_state(self, weight: Tensor) -> list[Tensor]:
+        if self.name == "adamw":
+            return [torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(())]
+        return [torch.zeros_like(weight)] if self.momentum else []
+
+    @torch.no_grad()
+    def update(
+        self,
+        weights: list[Tensor],
+        gradients: list[Tensor],
+        states: Sequence[Sequence[Tensor]],
+        rate: Tensor,
+    ) -> None:
+        columns = [list(column) for column in zip(*states, strict=True)]
+        if self.name == "adamw":
+            means, squares, steps = columns
+            adamw(
+                weights, gradients, means, squares, [], steps,
+                fused=True, lr=rate, weight_decay=self.weight_decay, amsgrad=False, maximize=False,
+                beta1=self.momentum, beta2=ADAMW_BETA2, eps=ADAMW_EPSILON,
+            )  # fmt: skip
+        else:
+            sgd(
+                weights, gradients, columns[0] if columns else [None] * len(weights),  # type: ignore[arg-type]
+                fused=True, lr=rate, weight_decay=self.weight_decay, maximize=False,  # type: ignore[arg-type]
+                momentum=self.momentum, dampening=0, nesterov=False,
+            )  # fmt: skip
+
+
+class Updater:
+    """An optimizer with the state for a network's parameters, and their factors on the rate."""
+
+    def __init__(
+        self, optimizer: Optimizer, parameters: Mapping[str, Tensor], factors: Mapping[str, float]
+    ) -> None:
+        self._optimizer = optimizer
+        self._parameters = parameters
+        self._factors = factors
+        self.states = {name: optimizer.new_state(weight) for name, weight in parameters.items()}
+
+    def step(self, rate: Tensor) -> None:
+        """Apply the gradients and drop them."""
+        groups = defaultdict(list)
+        for name, weight in self._parameters.items():
+            if weight.grad is not None:
+                groups[self._factors[name]].append((weight, weight.grad, self.states[name]))
+                weight.grad = None
+        for factor, group in groups.items():
+            weights, gradients, states = map(list, zip(*group, strict=True))
+            self._optimizer.update(weights, gradients, states, rate * factor)
+
+    def step_rows(self, name: str, rows: slice, gradient: Tensor, rate: Tensor) -> None:
+        """Apply a gradient to some rows of one parameter."""
+        weight = self._parameters[name].detach()[rows]
+        state = [tensor[rows] for tensor in self.states[name]]
+        self._optimizer.update([weight], [gradient], [state], rate * self._factors[name])

@@ -1,0 +1,84 @@
+"""The entry to training: a spec goes in, and epoch results come out."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal
+
+import torch
+
+from initlab_shared.datasets.images import Images
+from initlab_shared.results import Provenance
+from initlab_shared.results_analysis import LayerQuantiles
+from initlab_shared.specs.datasets import DatasetName
+from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.versions import code_version
+from initlab_worker.training import networks
+from initlab_worker.training.checkpoints import DamagedCheckpoint
+from initlab_worker.training.cpu.lane import Cpu
+from initlab_worker.training.data import Resident
+from initlab_worker.training.hardware import detect
+from initlab_worker.training.initializers import initialize_job
+from initlab_worker.training.run import PROBE_IMAGES, Run, use_threads
+
+__all__ = ["DamagedCheckpoint", "Run", "Trainer"]
+
+
+class Trainer:
+    """Keeps data and compiled code warm between jobs.
+
+    On a CPU it has one run at a time. On a GPU, several threads may each have one.
+    """
+
+    def __init__(
+        self, device: Literal["cpu", "gpu"], load: Callable[[DatasetName], Images]
+    ) -> None:
+        self._hardware = detect(device)
+        self._processor = Cpu()
+        self._load = load
+        self._resident: dict[DatasetName, Resident] = {}
+        self._loading = threading.Lock()
+
+    @contextmanager
+    def start(
+        self,
+        spec: JobSpec,
+        *,
+        checkpoint: bytes | None = None,
+        quantiles: Sequence[LayerQuantiles] | None = None,
+        threads: int = 1,
+        queued_alike: int = 0,
+    ) -> Iterator[Run]:
+        """Initialize a job, and continue from its checkpoint if it has one.
+
+        `queued_alike` is how many more jobs of this network, batch size and precision to expect.
+        Raises `DamagedCheckpoint`, and `MemoryError` when the device is full.
+        """
+        use_threads(spec, threads)
+        data = self._data(spec.dataset.name)
+        splits = data.splits(spec.dataset, spec.recipe.validation_size)
+        network = networks.build(spec.network)
+        batch, _ = data.batch(torch.tensor(splits.train[:PROBE_IMAGES]).to(data.device))
+        layers = initialize_job(network, spec.initializer, spec.seed, batch.cpu(), quantiles)
+        images_ahead = len(splits.train) * spec.recipe.epochs * (1 + queued_alike)
+        with self._processor.lane(network, spec, data, images_ahead) as lane:
+            run = Run(spec, lane, splits, layers, self._provenance(spec, data))
+            if checkpoint is not None:
+                run.resume(checkpoint)
+            yield run
+
+    def _data(self, name: DatasetName) -> Resident:
+        with self._loading:
+            if name not in self._resident:
+                self._resident[name] = Resident(self._load(name), self._processor.device)
+            return self._resident[name]
+
+    def _provenance(self, spec: JobSpec, data: Resident) -> Provenance:
+        return Provenance(
+            code_version=code_version(),
+            torch_version=self._hardware.torch_version,
+            device=self._hardware.name,
+            precision="bf16" if spec.precision == "bf16" else "fp32",
+            dataset_checksum=data.checksum,
+            step="",
+        )
