@@ -39,6 +39,10 @@ class TooLarge(InitlabError):
     status = 413
 
 
+class UnsupportedType(InitlabError):
+    status = 415
+
+
 class Invalid(InitlabError):
     status = 422
 

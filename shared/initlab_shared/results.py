@@ -101,6 +101,8 @@ class LayerStatistics(Record):
     """Mean of the layer's output on the probe batch."""
     activation_std: Figure = None
     """Standard deviation of the layer's output on the probe batch."""
+    signal_std: Figure = None
+    """Standard deviation of the layer's input across the probe images. Null for norm layers."""
     dead_share: Figure = None
     """Share of units that the following rectifier silences for the whole probe batch."""
     saturated_share: Figure = None

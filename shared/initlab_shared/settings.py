@@ -37,5 +37,8 @@ class Settings(BaseSettings):
     weights_days: float = Field(default=30, ge=0, le=36_500)
     weights_gigabytes: float = Field(default=10, ge=0, le=1e6)
 
+    require_tokens: bool | None = None
+    """On loopback only, where unset means: once any token has been created."""
+
     device: Literal["auto", "cpu", "gpu"] = "auto"
     slots: int | None = Field(default=None, ge=1, le=256)

@@ -27,7 +27,7 @@ class Conditions(Spec):
     dataset: DatasetOrName = Dataset()
     """The images to train and test on."""
     precision: Precision = "auto"
-    """Of the arithmetic; weights stay float32. `auto` is bf16 where all workers have it natively."""
+    """Of the arithmetic: weights stay float32. `auto` is bf16 if all workers have it natively."""
     deterministic: bool = False
     """Pin threads and kernels, so that the same hardware gives the same curve to the bit."""
     device: Device = "auto"

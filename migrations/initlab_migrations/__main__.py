@@ -1,0 +1,10 @@
+"""`initlab migrate`."""
+
+from initlab_migrations import upgrade
+from initlab_shared.process import explained_exit
+from initlab_shared.settings import Settings
+from initlab_shared.store.database import Database
+
+if __name__ == "__main__":
+    with explained_exit():
+        upgrade(Database(Settings()))

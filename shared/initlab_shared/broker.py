@@ -1,0 +1,103 @@
+"""Celery's settings, and the one message that we send: "there is work"."""
+
+import logging
+import threading
+from pathlib import Path
+from typing import Any
+
+from celery import Celery
+from filelock import FileLock
+from sqlalchemy import make_url, text
+
+from initlab_shared.settings import Settings
+
+log = logging.getLogger(__name__)
+
+TASK = "initlab.work"
+CLASS_QUEUES = {"cpu": "initlab.cpu", "gpu": "initlab.gpu"}
+
+_REDIS_SENDER = {"socket_timeout": 2, "socket_connect_timeout": 2, "max_retries": 0}
+_REDIS_CONSUMER = {
+    "socket_timeout": 5,
+    "socket_connect_timeout": 2,
+    "socket_keepalive": True,
+    "health_check_interval": 10,
+}
+
+
+def celery_app(settings: Settings, *, consumer: bool = False) -> Celery:
+    app = Celery("initlab", set_as_current=False, fixups=[])
+    embedded = settings.broker_url.startswith("sqla+sqlite")
+    redis_options: dict[str, Any] = _REDIS_CONSUMER if consumer else _REDIS_SENDER
+    app.conf.update(
+        # The plain broker_url would give way to a CELERY_BROKER_URL meant for another program.
+        broker_read_url=settings.broker_url,
+        broker_write_url=settings.broker_url,
+        # The SQL transport passes its options to create_engine, which knows none of Redis's.
+        broker_transport_options={} if embedded else redis_options,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
+        accept_content=["json"],
+        task_serializer="json",
+        task_ignore_result=True,
+        task_acks_late=True,
+        task_publish_retry=False,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+    )
+    if embedded:
+        _prepare_file(app, settings.broker_url)
+    return app
+
+
+def _prepare_file(app: Celery, url: str) -> None:
+    """The SQL transport races on first use, and never deletes what it has delivered."""
+    path = Path(make_url(url.removeprefix("sqla+")).database or "")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"), app.connection_for_write() as connection:
+        # Its default of a second between polls cannot be set through the options.
+        type(connection.transport).polling_interval = 0.1
+        channel = connection.default_channel
+        for queue in CLASS_QUEUES.values():
+            channel.queue_declare(queue)
+        channel.session.execute(text("DELETE FROM kombu_message WHERE NOT visible"))
+        channel.session.commit()
+
+
+class Waker:
+    """Sends messages from a thread of its own, so that nobody waits for a broker that is down.
+
+    A message that is lost costs only time, because idle workers also look for work by themselves.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._app = celery_app(settings)
+        self._pending: set[str] = set()
+        self._changed = threading.Condition()
+        threading.Thread(target=self._send_forever, name="waker", daemon=True).start()
+
+    def wake(self, *queues: str) -> None:
+        with self._changed:
+            self._pending.update(queues)
+            self._changed.notify()
+
+    def reachable(self) -> bool:
+        try:
+            with self._app.connection_for_write() as connection:
+                connection.ensure_connection(max_retries=0)
+                connection.default_channel.queue_declare(CLASS_QUEUES["cpu"])
+        except Exception:  # Each transport has errors of its own.
+            return False
+        return True
+
+    def _send_forever(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._pending)
+                queue = self._pending.pop()
+            try:
+                self._app.send_task(TASK, queue=queue, ignore_result=True)
+            except Exception as error:
+                log.warning("The broker took no message (%s)", type(error).__name__)

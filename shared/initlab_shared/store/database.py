@@ -1,0 +1,107 @@
+"""Connections and transactions, the same on PostgreSQL and SQLite."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import orjson
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import exc as errors
+
+from initlab_shared.errors import Invalid
+from initlab_shared.settings import Settings
+
+OUTAGES = (
+    errors.OperationalError,
+    errors.InterfaceError,
+    errors.InternalError,
+    errors.TimeoutError,
+)
+"""The database is down, busy or full, or it ended our session. The same call may work later."""
+
+_ENGINE: dict[str, Any] = {
+    "json_serializer": lambda value: orjson.dumps(value).decode(),
+    "json_deserializer": orjson.loads,
+    "hide_parameters": True,
+    "pool_size": 5,
+    "max_overflow": 15,
+    "pool_timeout": 10,
+}
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        url = _parse(settings.database_url)
+        if url.get_backend_name() == "sqlite":
+            self.engine = _sqlite(url)
+        else:
+            self.engine = _postgres(url, settings.lease_seconds)
+        self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+
+    def read(self) -> Connection:
+        """A connection outside any transaction, so that a slow reader holds nobody up."""
+        return self._reader.connect()
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction, committed when the block ends without an error."""
+        with self.engine.begin() as db:
+            if db.dialect.name == "sqlite":
+                # A transaction that reads first fails at its first write, whatever the timeout.
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            yield db
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def outage_reason(error: BaseException) -> str:
+    """Why the database cannot be used, without the address or user that drivers put in errors."""
+    text = str(getattr(error, "orig", error)).lower()
+    if "disk is full" in text or "no space left" in text:
+        return "The database's disk is full."
+    if "password" in text:
+        return "The database refused the password in INITLAB_DATABASE_URL."
+    return "The database is unreachable or busy."
+
+
+def _parse(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except (errors.ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("sqlite", "postgres", "postgresql"):
+        raise Invalid("INITLAB_DATABASE_URL must look like postgresql://user:password@host/name.")
+    return url
+
+
+def _postgres(url: URL, lease_seconds: float) -> Engine:
+    # A process frozen inside a transaction must give up its rows before its lease ends.
+    idle_ms = int(lease_seconds * 500)
+    return create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        pool_pre_ping=True,
+        connect_args={
+            "connect_timeout": 2,
+            "tcp_user_timeout": 5000,
+            "keepalives_idle": 5,
+            "keepalives_interval": 2,
+            "options": f"-c idle_in_transaction_session_timeout={idle_ms} "
+            "-c timezone=UTC -c jit=off",
+        },
+        **_ENGINE,
+    )
+
+
+def _sqlite(url: URL) -> Engine:
+    Path(url.database or "").parent.mkdir(parents=True, exist_ok=True)
+    engine = create_engine(url, connect_args={"timeout": 10}, **_ENGINE)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        connection.execute("PRAGMA foreign_keys = ON")
+        # Not WAL, which can corrupt under several writers before SQLite 3.51.3.
+        connection.execute("PRAGMA journal_mode = TRUNCATE")
+
+    return engine

@@ -1,0 +1,43 @@
+"""The watch that workers and the API keep on each other's leases."""
+
+import logging
+import threading
+import time
+
+from initlab_shared.process import repeat
+from initlab_shared.store import transitions
+from initlab_shared.store.database import OUTAGES, Database
+
+log = logging.getLogger(__name__)
+
+
+class LeaseWatch:
+    """Requeues expired jobs, but only after a whole lease of unbroken contact with the database.
+
+    After an outage every lease has run out, and healthy workers must get the time to renew theirs.
+    """
+
+    def __init__(self, database: Database, lease_seconds: float) -> None:
+        self._database = database
+        self._lease_seconds = lease_seconds
+        self._contact_since = self._last_contact = float("-inf")
+
+    def start(self, stop: threading.Event) -> None:
+        repeat(self.check_leases, min(0.5, self._lease_seconds / 6), stop)
+
+    def check_leases(self) -> None:
+        try:
+            with self._database.read() as db:
+                expired = transitions.any_expired(db)
+        except OUTAGES:
+            self._last_contact = float("-inf")
+            raise
+        moment = time.monotonic()
+        # A call that hung, or a pause of this process, may have hidden an outage.
+        if moment - self._last_contact > self._lease_seconds / 2:
+            self._contact_since = moment
+        self._last_contact = moment
+        if expired and moment - self._contact_since >= self._lease_seconds:
+            with self._database.write() as db:
+                for job_id in transitions.requeue_expired(db):
+                    log.warning("job=%d lost its worker: the lease expired", job_id)

@@ -1,0 +1,68 @@
+"""Keeping the artifact store small: what expires, and what no row names any more."""
+
+from sqlalchemy import ColumnElement, Select, delete, exists, func, or_, select, update
+
+from initlab_shared.artifacts import Artifacts, Shelf, written_by
+from initlab_shared.results import ACTIVE
+from initlab_shared.settings import Settings
+from initlab_shared.store.database import Database
+from initlab_shared.store.dialects import Lock, among, hold, now
+from initlab_shared.store.tables import jobs, uploads
+
+
+def expire(database: Database, artifacts: Artifacts, settings: Settings) -> None:
+    """Drop final weights and uploads past their age, and the oldest past the size allowed."""
+    with database.write() as db:
+        hold(db, Lock.REQUESTS)
+        old = _expired(settings, "job", jobs.c.id, jobs.c.finished_at, jobs.c.weights_bytes)
+        db.execute(update(jobs).where(jobs.c.id.in_(old)).values(weights=None, weights_bytes=None))
+        old = _expired(settings, "upload", uploads.c.id, uploads.c.created_at, uploads.c.bytes)
+        gone = delete(uploads).where(uploads.c.id.in_(old)).returning(uploads.c.file)
+        files = db.scalars(gone).all()
+    for name in files:
+        artifacts.remove("uploads", name)
+    sweep(database, artifacts, "weights")
+    sweep(database, artifacts, "checkpoints")
+
+
+def sweep(database: Database, artifacts: Artifacts, shelf: Shelf) -> None:
+    """Remove the checkpoints or weights that no job names, and no running attempt may yet name."""
+    # Listed first: a file that appears later is not seen, so it cannot be taken for an orphan.
+    files = {name: writer for name in artifacts.names(shelf) if (writer := written_by(name))}
+    if not files:
+        return
+    with database.read() as db:
+        rows = db.execute(
+            select(*jobs.c["id", "attempt", "state", "checkpoint", "weights"]).where(
+                among(jobs.c.id, {job_id for job_id, _ in files.values()})
+            )
+        ).all()
+    named = {name for row in rows for name in (row.checkpoint, row.weights)}
+    running = {(row.id, row.attempt) for row in rows if row.state == "running"}
+    for name, writer in files.items():
+        if name not in named and writer not in running:
+            artifacts.remove(shelf, name)
+
+
+def _expired(
+    settings: Settings,
+    source: str,
+    key: ColumnElement[int],
+    stored_at: ColumnElement[object],
+    size: ColumnElement[int],
+) -> Select[int]:
+    total = func.sum(size).over(order_by=(stored_at.desc(), key.desc()))
+    kept = (
+        select(key.label("id"), stored_at.label("stored_at"), total.label("total"))
+        .where(size.is_not(None))
+        .subquery()
+    )
+    analysis = jobs.alias("analysis")
+    awaited = exists().where(
+        analysis.c.state.in_(ACTIVE),
+        analysis.c.kind == "analysis",
+        analysis.c.spec["source", source].as_float() == kept.c.id,
+    )
+    too_old = kept.c.stored_at < now(-settings.weights_days * 86_400)
+    too_much = kept.c.total > settings.weights_gigabytes * 1e9
+    return select(kept.c.id).where(or_(too_old, too_much), ~awaited)

@@ -1,0 +1,117 @@
+"""From specs to jobs: check them against what exists, reuse what can be, and queue the rest."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection, exists, func, insert, select
+
+from initlab_shared import limits
+from initlab_shared.errors import Invalid, TooMany
+from initlab_shared.results import ACTIVE, WITH_RESULT
+from initlab_shared.specs.analyses import AnalysisSpec
+from initlab_shared.specs.jobs import JobSpec, Personal
+from initlab_shared.specs.plugins import PluginKind
+from initlab_shared.store import analyses, identity, workers
+from initlab_shared.store.dialects import Lock, among, hold, upsert
+from initlab_shared.store.identity import PLUGIN_KINDS, Columns
+from initlab_shared.store.tables import jobs, requests
+
+
+def prepare(db: Connection, specs: Sequence[JobSpec]) -> list[Columns]:
+    """Resolve the specs of one submission, which all get the same device and precision."""
+    profiles = workers.known(db)
+    plugins = workers.plugins(profiles)
+
+    @cache
+    def complete(kind: PluginKind, options: bytes) -> tuple[dict[str, Any], str | None]:
+        return identity.complete(kind, orjson.loads(options), plugins)
+
+    completed = []
+    for spec in (spec.model_dump() for spec in specs):
+        needs: dict[PluginKind, str | None] = {}
+        for kind in PLUGIN_KINDS:
+            spec[kind], needs[kind] = complete(kind, orjson.dumps(spec[kind]))
+        completed.append((spec, needs))
+    for kind, need in {pair for _, needs in completed for pair in needs.items() if pair[1]}:
+        profiles = [worker for worker in profiles if need in worker.provides(kind)] or profiles
+    settled = identity.settle(specs[0].device, specs[0].precision, profiles)
+    return [identity.training_columns(spec | settled, needs) for spec, needs in completed]
+
+
+def prepare_analysis(db: Connection, spec: AnalysisSpec) -> Columns:
+    analyses.stored_weights(db, spec)
+    return identity.analysis_columns(spec.model_dump())
+
+
+def keep_analyses(db: Connection, owner: str, specs: Sequence[JobSpec]) -> None:
+    """Check the analyses that initializers draw from, and make `owner` want them too."""
+    hold(db, Lock.REQUESTS)
+    for analysis_id in {spec.initializer.analysis_id() for spec in specs} - {None}:
+        found = select(jobs.c.state).where(jobs.c.id == analysis_id, jobs.c.kind == "analysis")
+        if (state := db.scalar(found)) != "succeeded":
+            why = f"is {state}, and has no result" if state else "does not exist"
+            raise Invalid(f"Analysis {analysis_id} {why}.", field="initializer.analysis")
+        row = {"job_id": analysis_id, "owner": owner, **Personal().model_dump()}
+        db.execute(upsert(db, requests).on_conflict_do_nothing(), row)
+
+
+def reusable(db: Connection, wanted: Sequence[Columns]) -> dict[str, int]:
+    """By identity, the job to reuse: the first with a result, or else the first under way."""
+    query = (
+        select(jobs.c.identity, jobs.c.id)
+        .where(among(jobs.c.identity, {columns["identity"] for columns in wanted}))
+        .where(jobs.c.state.in_(ACTIVE + WITH_RESULT))
+        .order_by(jobs.c.state.in_(WITH_RESULT), jobs.c.id.desc())
+    )
+    return {row.identity: row.id for row in db.execute(query)}
+
+
+def place(
+    db: Connection, owner: str, wanted: Sequence[Columns], force: bool
+) -> list[tuple[int, bool]]:
+    """Each job's id, and whether it was reused. The caller must add a request for each."""
+    hold(db, Lock.REQUESTS)
+    old = {} if force else reusable(db, wanted)
+    missing = {columns["identity"]: columns for columns in wanted if columns["identity"] not in old}
+    new = {}
+    if missing:
+        _check_room(db, owner, len(missing))
+        created = db.execute(
+            insert(jobs).returning(jobs.c.identity, jobs.c.id), list(missing.values())
+        )
+        new = {row.identity: row.id for row in created}
+    ids = old | new
+    return [(ids[columns["identity"]], columns["identity"] in old) for columns in wanted]
+
+
+def submit(
+    db: Connection, owner: str, columns: Columns, personal: Personal, force: bool
+) -> tuple[int, bool]:
+    """Ask for one job or analysis. Asking again renews the request, and changes what is given."""
+    ((job_id, reused),) = place(db, owner, [columns], force)
+    fields = set(Personal.model_fields)
+    row = upsert(db, requests).values(
+        job_id=job_id, owner=owner, **personal.model_dump(include=fields)
+    )
+    db.execute(
+        row.on_conflict_do_update(
+            index_elements=["owner", "job_id"],
+            index_where=requests.c.experiment_id.is_(None),
+            set_={"cancelled": False, **personal.model_dump(include=fields, exclude_unset=True)},
+        )
+    )
+    return job_id, reused
+
+
+def _check_room(db: Connection, owner: str, more: int) -> None:
+    wants = exists().where(
+        requests.c.job_id == jobs.c.id, requests.c.owner == owner, ~requests.c.cancelled
+    )
+    queued = db.scalar(select(func.count()).where(jobs.c.state == "queued", wants)) or 0
+    if queued + more > limits.QUEUED_JOBS_PER_OWNER:
+        raise TooMany(
+            f"You have {queued} jobs queued, and {more} more would pass the limit of "
+            f"{limits.QUEUED_JOBS_PER_OWNER}. Wait for some to end, or cancel them."
+        )

@@ -1,0 +1,52 @@
+"""Access tokens. Only a token's digest is stored."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, func, insert, select, update
+
+from initlab_shared.errors import NotFound
+from initlab_shared.store.dialects import now
+from initlab_shared.store.tables import tokens
+
+Role = Literal["reader", "member", "admin"]
+
+
+@dataclass(frozen=True)
+class Caller:
+    owner: str
+    role: Role
+
+
+def create(db: Connection, owner: str, role: Role) -> str:
+    """A new token. It has 256 random bits, so a plain hash protects it."""
+    token = f"initlab_{secrets.token_urlsafe(32)}"
+    db.execute(insert(tokens).values(owner=owner, role=role, digest=_digest(token)))
+    return token
+
+
+def describe(db: Connection) -> list[dict[str, Any]]:
+    columns = tokens.c["id", "owner", "role", "created_at", "revoked_at"]
+    return [row._asdict() for row in db.execute(select(*columns).order_by(tokens.c.id))]
+
+
+def revoke(db: Connection, token_id: int) -> None:
+    revoked = update(tokens).values(revoked_at=func.coalesce(tokens.c.revoked_at, now()))
+    if not db.execute(revoked.where(tokens.c.id == token_id)).rowcount:
+        raise NotFound(f"There is no token {token_id}. `initlab token list` shows their ids.")
+
+
+def any_created(db: Connection) -> bool:
+    return db.execute(select(tokens.c.id).limit(1)).first() is not None
+
+
+def identify(db: Connection, token: str) -> Caller | None:
+    valid = (tokens.c.digest == _digest(token), tokens.c.revoked_at.is_(None))
+    row = db.execute(select(tokens.c.owner, tokens.c.role).where(*valid)).first()
+    return Caller(row.owner, row.role) if row else None
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()

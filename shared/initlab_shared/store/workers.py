@@ -1,0 +1,134 @@
+"""The workers that have registered, and what each can run."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, and_, delete, or_, select, true, update
+
+from initlab_shared.results import Record
+from initlab_shared.specs.plugins import Plugin, PluginKind
+from initlab_shared.store.dialects import now, upsert
+from initlab_shared.store.tables import jobs, workers
+
+_REMEMBERED_SECONDS = 7 * 86_400
+
+
+class Profile(Record):
+    """A worker, as it describes itself."""
+
+    id: str
+    """New at every start."""
+    host: str
+    """The name of its node."""
+    device: Literal["cpu", "gpu"]
+    """The class of jobs that it takes."""
+    device_name: str
+    """The model of processor or GPU."""
+    native_bf16: bool
+    """Whether it takes bf16 jobs."""
+    slots: int
+    """How many jobs it trains at once."""
+    code_version: str
+    """initlab's release, and a digest of its training code."""
+    torch_version: str
+    """PyTorch's version."""
+    numerics: int
+    """The version of its arithmetic. It takes only jobs of this version."""
+    plugins: list[Plugin]
+    """The networks and initializers that it adds."""
+    paused: str | None = None
+    """Why it takes no jobs, if it has found itself broken."""
+    lacks: dict[str, str] = {}  # noqa: RUF012
+    """Datasets that it cannot get, each with the reason. It leaves their jobs to others."""
+
+    def provides(self, kind: PluginKind) -> list[str]:
+        return [plugin.requirement for plugin in self.plugins if plugin.kind == kind]
+
+    def needs_met(self) -> dict[str, ColumnElement[bool]]:
+        """What a job may need, each with the condition under which this worker has it."""
+        job = jobs.c
+        return {
+            "has its device": or_(job.device.is_(None), job.device == self.device),
+            "has its version of initlab's numerics": job.numerics == self.numerics,
+            "has its precision natively": or_(
+                job.precision.is_(None),
+                job.precision.in_(["fp32", "bf16"] if self.native_bf16 else ["fp32"]),
+            ),
+            "has its network's plug-in": or_(
+                job.network_plugin.is_(None), job.network_plugin.in_(self.provides("network"))
+            ),
+            "has its initializer's plug-in": or_(
+                job.initializer_plugin.is_(None),
+                job.initializer_plugin.in_(self.provides("initializer")),
+            ),
+            **{
+                f"has the data: {reason}": or_(job.dataset.is_(None), job.dataset != name)
+                for name, reason in self.lacks.items()
+            },
+            f"is in working order: {self.paused}": ~true() if self.paused else true(),
+        }
+
+    def can_run(self) -> ColumnElement[bool]:
+        return and_(*self.needs_met().values())
+
+
+class Worker(Profile):
+    """A live worker."""
+
+    started_at: datetime
+    """When it registered."""
+    jobs: list[int]
+    """The jobs and analyses that it is running."""
+
+
+def announce(db: Connection, profile: Profile, lease_seconds: float) -> None:
+    """Register a worker, or keep it registered for another lease."""
+    values: dict[str, Any] = {"profile": profile.model_dump(), "live_until": now(lease_seconds)}
+    row = upsert(db, workers).values(id=profile.id, **values)
+    db.execute(row.on_conflict_do_update(index_elements=["id"], set_=values))
+
+
+def retire(db: Connection, worker_id: str) -> None:
+    db.execute(update(workers).where(workers.c.id == worker_id).values(live_until=now()))
+
+
+def forget_old(db: Connection) -> None:
+    db.execute(delete(workers).where(workers.c.live_until < now(-_REMEMBERED_SECONDS)))
+
+
+def live(db: Connection) -> list[Profile]:
+    """Newest first."""
+    query = select(workers.c.profile).where(workers.c.live_until > now())
+    return _profiles(db.scalars(query.order_by(workers.c.started_at.desc())).all())
+
+
+def known(db: Connection) -> list[Profile]:
+    """The live workers or, while none is, those that were live together last."""
+    if profiles := live(db):
+        return profiles
+    rows = db.execute(select(workers).order_by(workers.c.live_until.desc()).limit(100)).all()
+    return _profiles([row.profile for row in rows if row.live_until >= rows[0].started_at])
+
+
+def plugins(profiles: Sequence[Profile]) -> list[Plugin]:
+    """One version of each plug-in: that of the first worker to have it."""
+    every = [plugin for profile in reversed(profiles) for plugin in profile.plugins]
+    return list({(plugin.kind, plugin.name): plugin for plugin in every}.values())
+
+
+def describe_live(db: Connection) -> list[Worker]:
+    running = db.execute(select(jobs.c.id, jobs.c.worker_id).where(jobs.c.state == "running")).all()
+    query = select(workers).where(workers.c.live_until > now()).order_by(workers.c.started_at)
+    return [
+        Worker(
+            **row.profile,
+            started_at=row.started_at,
+            jobs=sorted(job.id for job in running if job.worker_id == row.id),
+        )
+        for row in db.execute(query)
+    ]
+
+
+def _profiles(rows: Sequence[Any]) -> list[Profile]:
+    return [Profile.model_validate(row) for row in rows]
