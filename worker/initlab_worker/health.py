@@ -1,0 +1,90 @@
+"""Whether a worker is fit to take jobs, so that a broken one does not fail the whole queue."""
+
+import logging
+import time
+
+from initlab_shared.artifacts import Artifacts, StoreError
+from initlab_shared.settings import Settings
+from initlab_shared.specs.jobs import JobRequest
+from initlab_shared.store.database import Database
+from initlab_worker.messages import Failed, Train
+from initlab_worker.slots import Slots
+from initlab_worker.supervision import Supervision
+
+log = logging.getLogger(__name__)
+
+_FAILURES_FOR_LACK_OF_DATA = 3
+_TRIAL = {
+    "network": "resnet20",
+    "initializer": "he_normal",
+    "recipe": {"epochs": 1},
+    "dataset": {"name": "synthetic", "train_size": 10, "test_size": 10},
+    "precision": "fp32",
+}
+
+
+class Health:
+    def __init__(
+        self, settings: Settings, database: Database, artifacts: Artifacts, slots: Slots
+    ) -> None:
+        self._settings = settings
+        self._database = database
+        self._artifacts = artifacts
+        self._slots = slots
+        self._faults: dict[str, str] = {}
+        self._lacks: dict[str, tuple[str, float]] = {}
+        self._failed_for_data = 0
+
+    @property
+    def paused(self) -> str | None:
+        return " ".join(self._faults.copy().values()) or None
+
+    @property
+    def lacks(self) -> dict[str, str]:
+        """The datasets set aside. Each is tried again after two leases."""
+        lacks = self._lacks.copy().items()
+        return {name: reason for name, (reason, until) in lacks if time.monotonic() < until}
+
+    def check(self) -> None:
+        """Look at the store, and at a trainer that was found broken. Call it now and then."""
+        try:
+            with self._database.read() as db:
+                self._artifacts.require_mark(db)
+            self._note("store", None)
+        except StoreError as error:
+            self._note("store", str(error))
+        if "trainer" in self._faults:
+            self.trainer_works()
+
+    def trainer_works(self) -> bool:
+        """Train a tiny job that is known to be good. If it fails twice, the worker pauses."""
+        order = Train(0, JobRequest.model_validate(_TRIAL).spec(), threads=1)
+        for _ in range(2):
+            with self._slots.take() as slot:
+                supervision = Supervision(self._slots, slot, max(self._settings.stall_seconds, 60))
+                outcome = supervision.run(order, lambda epoch: None)
+            if not isinstance(outcome, Failed):
+                self._note("trainer", None)
+                return True
+        self._note("trainer", f"Its trainer fails a known good job. {outcome.message}")
+        return False
+
+    def sets_aside(self, dataset: str, reason: str, others_can_run: bool) -> bool:
+        """Whether a job whose data cannot be had should wait.
+
+        The first few fail, which tells their owners at once, unless another worker can run them.
+        """
+        if not others_can_run and self._failed_for_data < _FAILURES_FOR_LACK_OF_DATA:
+            self._failed_for_data += 1
+            return False
+        log.error("Jobs on %s are left in the queue. %s", dataset, reason)
+        self._lacks[dataset] = (reason, time.monotonic() + 2 * self._settings.lease_seconds)
+        return True
+
+    def _note(self, part: str, fault: str | None) -> None:
+        if fault:
+            if self._faults.get(part) != fault:
+                log.error("This worker takes no jobs. %s", fault)
+            self._faults[part] = fault
+        elif self._faults.pop(part, None):
+            log.info("The %s works again", part)

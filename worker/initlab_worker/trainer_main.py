@@ -1,0 +1,45 @@
+"""A trainer process: it keeps data and kernels warm, and carries out orders from its pipes."""
+
+import os
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
+
+from initlab_shared.process import configure_logging, explained_exit
+from initlab_shared.settings import Settings
+from initlab_worker.messages import Hello
+from initlab_worker.orders import Desk, load_dataset
+from initlab_worker.training import hardware, plugins
+from initlab_worker.training.trainer import Trainer
+
+
+def main() -> None:
+    """Each slot's pipe arrives on standard input. The process ends when the supervisor does."""
+    configure_logging("trainer")
+    settings = Settings()
+    found = hardware.detect(settings.device)
+    hello = Hello(
+        found.device,
+        found.name,
+        found.native_bf16,
+        found.memory_bytes,
+        found.torch_version,
+        plugins.discover(),
+    )
+    trainer = Trainer(found.device, lambda name: load_dataset(name, settings))
+    supervisor = Connection(os.dup(sys.stdin.fileno()))
+    try:
+        while True:
+            pipe = Connection(recv_handle(supervisor))
+            pipe.send(hello)
+            threading.Thread(target=Desk(pipe, trainer, settings).serve, daemon=True).start()
+    finally:
+        # The whole group: compilers run as our children.
+        os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    with explained_exit():
+        main()
