@@ -1,0 +1,43 @@
+"""`initlab api`. It takes the address to listen on, and the port."""
+
+import logging
+import sys
+from contextlib import suppress
+from types import FrameType
+
+import uvicorn
+
+from initlab_api.app import create_app
+from initlab_api.service import Service
+from initlab_shared.process import configure_logging, explained_exit
+from initlab_shared.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def main(host: str, port: int) -> None:
+    configure_logging("api")
+    service = Service(Settings(), host)
+
+    class Server(uvicorn.Server):
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            service.stopping.set()  # Ends the event streams, which uvicorn would wait for.
+            super().handle_exit(sig, frame)
+
+    config = uvicorn.Config(
+        create_app(service),
+        host=host,
+        port=port,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=3,
+    )
+    log.info("Starting on %s port %d", host, port)
+    Server(config).run()
+
+
+if __name__ == "__main__":
+    with explained_exit(), suppress(KeyboardInterrupt):
+        main(sys.argv[1], int(sys.argv[2]))

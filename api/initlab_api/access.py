@@ -1,0 +1,52 @@
+"""Who is asking, and whether their role allows it."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.concurrency import run_in_threadpool
+
+from initlab_api.guards import require_local
+from initlab_api.service import Service
+from initlab_shared.errors import Forbidden, Unauthorized
+from initlab_shared.store import tokens
+from initlab_shared.store.tokens import Caller
+
+LOCAL = Caller("local", "admin")
+
+_bearer = HTTPBearer(auto_error=False, description="A token from `initlab token create`.")
+
+
+async def reader(
+    request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+) -> Caller:
+    service: Service = request.app.state.service
+    if given is not None:
+        return await run_in_threadpool(_identify, service, given.credentials)
+    if not service.may_be_open or (
+        service.settings.require_tokens is None and await run_in_threadpool(_has_tokens, service)
+    ):
+        raise Unauthorized(
+            "Send `Authorization: Bearer TOKEN`. `initlab token create NAME`, run where the "
+            "service runs, makes a token."
+        )
+    require_local(request.headers)
+    return LOCAL
+
+
+async def member(caller: Annotated[Caller, Depends(reader)]) -> Caller:
+    if caller.role == "reader":
+        raise Forbidden("A reader's token cannot change anything.")
+    return caller
+
+
+def _identify(service: Service, token: str) -> Caller:
+    with service.database.read() as db:
+        if caller := tokens.identify(db, token):
+            return caller
+    raise Unauthorized("The token is unknown or was revoked.")
+
+
+def _has_tokens(service: Service) -> bool:
+    with service.database.read() as db:
+        return tokens.any_created(db)

@@ -1,0 +1,74 @@
+"""The application: every router, behind the guards."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import Depends, FastAPI
+from fastapi_offline import FastAPIOffline
+
+from initlab_api import (
+    access,
+    analyses,
+    catalogues,
+    events,
+    exports,
+    files,
+    health,
+    jobs,
+    measurements,
+    metrics,
+    openapi,
+    problems,
+)
+from initlab_api.dependencies import check_parameters
+from initlab_api.guards import Guards
+from initlab_api.service import Service
+from initlab_shared.versions import RELEASE
+
+_PROTECTED = [
+    jobs.router,
+    events.router,
+    measurements.router,
+    exports.router,
+    analyses.router,
+    files.router,
+    catalogues.router,
+    metrics.router,
+]
+_PUBLIC = [health.router]
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPIOffline(
+        title="initlab",
+        version=RELEASE,
+        description=openapi.DESCRIPTION,
+        redoc_url=None,
+        lifespan=_lifespan,
+        generate_unique_id_function=lambda route: route.name,
+        # The validator's badge is loaded from outside.
+        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+    )
+    app.state.service = service
+    for router in _PROTECTED:
+        app.include_router(router, dependencies=[Depends(access.reader), Depends(check_parameters)])
+    for router in _PUBLIC:
+        app.include_router(router)
+    app.add_middleware(Guards)
+    app.add_middleware(metrics.RequestTimer)
+    problems.install(app)
+    openapi.install(app, _PROTECTED)
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    service: Service = app.state.service
+    service.start_chores()
+    app.state.watcher = events.Watcher(service)
+    polling = asyncio.create_task(app.state.watcher.poll())
+    yield
+    service.stopping.set()
+    await polling
+    service.database.close()

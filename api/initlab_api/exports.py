@@ -1,0 +1,136 @@
+"""Jobs, epochs and layers as streamed files, read a few jobs at a time."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Path
+from fastapi.responses import StreamingResponse
+
+from initlab_api.dependencies import DatabaseDep, FilterDep, Reader
+from initlab_api.measurements import EPOCHS_ON_A_PAGE
+from initlab_api.replies import to_json
+from initlab_shared.results import SCORES, Provenance
+from initlab_shared.specs.datasets import Dataset
+from initlab_shared.specs.recipes import Recipe
+from initlab_shared.store import listing, measurements
+from initlab_shared.store.database import Database
+from initlab_shared.store.filters import JobFilter
+from initlab_shared.store.listing import View
+from initlab_shared.store.paging import Paging
+
+router = APIRouter(tags=["results"])
+
+_JOBS_AT_ONCE = 100
+_MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
+_KEYS = ("job_id", "network", "initializer", "seed")
+_COLUMNS = {
+    "jobs": (
+        *("id", "state", "owner", "name", "tags", "notes", "priority"),
+        *("network", "network.options", "initializer", "initializer.options", "seed"),
+        *(f"recipe.{name}" for name in Recipe.model_fields),
+        *(f"dataset.{name}" for name in Dataset.model_fields),
+        *("device", "precision", "deterministic", "epoch", *SCORES, "findings", "error"),
+        *(f"provenance.{name}" for name in Provenance.model_fields),
+        *("created_at", "started_at", "finished_at"),
+    ),
+    "epochs": (*_KEYS, *measurements.EPOCH_FIELDS),
+    "layers": (*_KEYS, "epoch", *measurements.LAYER_FIELDS, *measurements.LAYER_FIGURES),
+}
+
+
+@router.get(
+    "/v1/exports/{table}.{format}",
+    response_class=StreamingResponse,
+    responses={200: {"content": {media: {} for media in _MEDIA_TYPES.values()}}},
+)
+def export(
+    table: Annotated[Literal["jobs", "epochs", "layers"], Path(description="What a row is.")],
+    format: Annotated[Literal["csv", "jsonl"], Path(description="CSV, or JSON Lines.")],
+    chosen: FilterDep,
+    caller: Reader,
+    database: DatabaseDep,
+) -> StreamingResponse:
+    """Every row of the jobs that match every filter, in order of id.
+
+    In CSV, a text that a spreadsheet would take for a formula gets an apostrophe before it.
+    """
+    pages = _pages(database, chosen, caller.owner)
+    # The first page is read now, so that a bad filter is an error and not an empty file.
+    batches = _ROWS[table](database, chain([next(pages)], pages))
+    if format == "csv":
+        flat = ([_flat(job) for job in jobs] for jobs in batches) if table == "jobs" else batches
+        body = _csv(_COLUMNS[table], flat)
+    else:
+        body = (b"".join(to_json(row) + b"\n" for row in rows) for rows in batches)
+    disposition = {"Content-Disposition": f'attachment; filename="{table}.{format}"'}
+    return StreamingResponse(body, media_type=_MEDIA_TYPES[format], headers=disposition)
+
+
+Batches = Iterator[list[View]]
+
+
+def _pages(database: Database, chosen: JobFilter, viewer: str) -> Batches:
+    cursor = None
+    while True:
+        with database.read() as db:
+            page = listing.many(db, chosen, Paging(_JOBS_AT_ONCE, "id", cursor), viewer)
+        yield page["items"]
+        if (cursor := page["next_cursor"]) is None:
+            return
+
+
+def _epochs(database: Database, pages: Batches) -> Batches:
+    for jobs in pages:
+        with database.read() as db:
+            epochs = measurements.epochs(db, [job["id"] for job in jobs])
+        yield [keys | row for keys in map(_keys, jobs) for row in epochs[keys["job_id"]]]
+
+
+def _layers(database: Database, pages: Batches) -> Batches:
+    for job in chain.from_iterable(pages):
+        keys = _keys(job)
+        for first in range(0, (job["epoch"] or 0) + 1, EPOCHS_ON_A_PAGE):
+            with database.read() as db:
+                rows = measurements.layers(db, job["id"], range(first, first + EPOCHS_ON_A_PAGE))
+            yield [keys | row for row in rows]
+
+
+_ROWS: dict[str, Callable[[Database, Batches], Batches]] = {
+    "jobs": lambda database, pages: pages,
+    "epochs": _epochs,
+    "layers": _layers,
+}
+
+
+def _keys(job: View) -> View:
+    spec = job["spec"]
+    values = (job["id"], spec["network"]["name"], spec["initializer"]["name"], spec["seed"])
+    return dict(zip(_KEYS, values, strict=True))
+
+
+def _flat(job: View) -> View:
+    flat = job | job["spec"]
+    for part in ("recipe", "dataset", "provenance"):
+        flat |= {f"{part}.{name}": value for name, value in (flat[part] or {}).items()}
+    for part in ("network", "initializer"):
+        options = dict(flat[part])
+        flat |= {part: options.pop("name"), f"{part}.options": options}
+    return flat
+
+
+def _csv(columns: tuple[str, ...], batches: Batches) -> Iterator[bytes]:
+    yield f"{','.join(columns)}\r\n".encode()
+    for rows in batches:
+        text = io.StringIO()
+        csv.writer(text).writerows([_cell(row.get(name)) for name in columns] for row in rows)
+        yield text.getvalue().encode()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        formula = value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
+        return f"'{value}" if formula else value
+    return to_json(value).decode() if isinstance(value, list | dict) else value

@@ -1,0 +1,113 @@
+"""Checks on every request before any route sees it, and the headers on every reply."""
+
+import json
+from collections import Counter
+from typing import Any
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from initlab_api import problems
+from initlab_api.service import is_loopback
+from initlab_shared import limits
+from initlab_shared.errors import Forbidden, InitlabError, Invalid, TooLarge, UnsupportedType
+
+UPLOADS = "/v1/uploads"
+_REPLY_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"same-origin")]
+
+
+class Guards:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), *_REPLY_HEADERS]
+            await send(message)
+
+        try:
+            if scope["method"] in ("POST", "PATCH", "PUT") and scope["path"] != UPLOADS:
+                receive = await _check_body(Request(scope, receive))
+        except InitlabError as error:
+            return await problems.explain(error)(scope, receive, send_guarded)
+        except ClientDisconnect:
+            return None
+        return await self._app(scope, receive, send_guarded)
+
+
+def require_local(headers: Headers) -> None:
+    """Without tokens, refuse what a web page or a proxy sends: only this machine's user may ask.
+
+    A page's own host name can be made to point at loopback, and it then shows in Host.
+    """
+    host = headers.get("host", "")
+    try:
+        local = is_loopback(urlsplit(f"//{host}").hostname or "")
+    except ValueError:
+        local = False
+    if not local or "forwarded" in headers or "x-forwarded-for" in headers:
+        raise Forbidden("Without a token, this service answers only to localhost, with no proxy.")
+    if headers.get("origin", f"http://{host}") != f"http://{host}":
+        raise Forbidden("Pages from another origin may not use this service.")
+
+
+def require_type(request: Request, media_type: str) -> None:
+    """A page cannot send these types to another origin unless that origin agrees."""
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != media_type:
+        raise UnsupportedType(f"Send the body with the header `Content-Type: {media_type}`.")
+
+
+def require_size(request: Request, received: int, most: int) -> None:
+    if max(received, int(request.headers.get("content-length", 0))) > most:
+        raise TooLarge(f"The body is larger than the limit of {most >> 20} MiB.")
+
+
+async def _check_body(request: Request) -> Receive:
+    """Read and check a JSON body. Returns a `receive` that gives it again."""
+    body = bytearray()
+    require_size(request, 0, limits.BODY_BYTES)
+    async for chunk in request.stream():
+        body += chunk
+        require_size(request, len(body), limits.BODY_BYTES)
+    if body:
+        require_type(request, "application/json")
+        _check_json(body)
+    unread = [{"type": "http.request", "body": bytes(body)}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await request.receive()
+
+    return replay
+
+
+def _check_json(body: bytearray) -> None:
+    too_deep = Invalid(f"It is nested deeper than the limit of {limits.NESTING}.", field="body")
+    try:
+        level = [json.loads(body, object_pairs_hook=_without_repeats)]
+    except RecursionError:
+        raise too_deep from None
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise Invalid(f"It is not JSON. {error.msg}: {where}.", field="body") from None
+    except UnicodeDecodeError:
+        raise Invalid("It is not UTF-8.", field="body") from None
+    except ValueError:
+        raise Invalid("It holds a number with too many digits.", field="body") from None
+    for _ in range(limits.NESTING):
+        nested = (item for item in level if isinstance(item, dict | list))
+        level = [v for item in nested for v in (item.values() if isinstance(item, dict) else item)]
+    if any(isinstance(item, dict | list) for item in level):
+        raise too_deep
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(unique := dict(pairs)) < len(pairs):
+        ((repeated, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise Invalid("It is given twice.", field=repeated)
+    return unique

@@ -1,0 +1,87 @@
+"""Jobs' epochs, layers and curves."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BeforeValidator, Field
+
+from initlab_api.dependencies import DatabaseDep, FilterDep, IdPath, PagingDep
+from initlab_api.replies import reply
+from initlab_shared.errors import Invalid, unknown
+from initlab_shared.results import Epoch
+from initlab_shared.store import listing, measurements
+from initlab_shared.store.paging import page
+from initlab_shared.store.tables import jobs
+from initlab_shared.views import CURVES, Curves, LayerAtEpoch, Page
+
+router = APIRouter(tags=["results"])
+
+EPOCHS_ON_A_PAGE = 200
+
+EpochNumber = Annotated[int, Field(ge=0, le=100_000)]
+
+
+def some_of(names: tuple[str, ...], description: str) -> Any:
+    """A parameter that takes several of these names, repeated or separated by commas."""
+
+    def split(given: list[str]) -> list[str]:
+        return list(dict.fromkeys(name for text in given for name in text.split(",")))
+
+    choice: Any = Literal[names]
+    return Annotated[list[choice] | None, BeforeValidator(split), Query(description=description)]
+
+
+Figures = some_of(measurements.LAYER_FIGURES, "The statistics to give. By default, all.")
+Kinds = some_of(("conv", "linear", "norm"), "Only layers of these kinds.")
+Metrics = some_of(CURVES, "The curves to give. By default, all.")
+
+
+@router.get("/v1/jobs/{id}/epochs", response_model=Page[Epoch])
+def get_epochs(id: IdPath, database: DatabaseDep) -> Response:
+    """Every stored epoch, from 0, on one page."""
+    with database.read() as db:
+        listing.find(db, "training", id, jobs.c.id)
+        return reply({"items": measurements.epochs(db, [id])[id], "next_cursor": None})
+
+
+@router.get("/v1/jobs/{id}/layers", response_model=Page[LayerAtEpoch])
+def get_layers(
+    id: IdPath,
+    database: DatabaseDep,
+    epoch: Annotated[
+        EpochNumber | Literal["last"] | None, Query(description="One epoch. By default, all.")
+    ] = None,
+    statistic: Figures = None,  # type: ignore[valid-type]
+    kind: Kinds = None,  # type: ignore[valid-type]
+    layer: Annotated[list[str] | None, Query(description="Only layers of these names.")] = None,
+    cursor: Annotated[EpochNumber, Query(description="The last page's `next_cursor`.")] = 0,
+) -> Response:
+    """Each weight layer's statistics, by epoch and then in the network's order."""
+    with database.read() as db:
+        last = listing.find(db, "training", id, jobs.c.epoch).epoch or 0
+        first = cursor if epoch is None else last if epoch == "last" else epoch
+        span = range(first, first + (EPOCHS_ON_A_PAGE if epoch is None else 1))
+        items = measurements.layers(db, id, span, statistic or measurements.LAYER_FIGURES)
+    if layer and items:
+        names = {item["layer"] for item in items}
+        if strange := set(layer) - names:
+            raise Invalid(unknown("layer", min(strange), names), field="layer")
+        items = [item for item in items if item["layer"] in layer]
+    if kind:
+        items = [item for item in items if item["kind"] in kind]
+    more = epoch is None and span.stop <= last
+    return reply({"items": items, "next_cursor": str(span.stop) if more else None})
+
+
+@router.get("/v1/curves", response_model=Page[Curves])  # type: ignore[valid-type]
+def get_curves(
+    chosen: FilterDep,
+    paging: PagingDep,
+    database: DatabaseDep,
+    metric: Metrics = None,  # type: ignore[valid-type]
+) -> Response:
+    """The whole curves of the jobs that match every filter. Nothing is sampled."""
+    with database.read() as db:
+        rows, cursor = page(db, [jobs.c.id], chosen, paging)
+        items = measurements.curves(db, [row.id for row in rows], metric or CURVES)
+    return reply({"items": items, "next_cursor": cursor})

@@ -1,0 +1,45 @@
+"""What the API holds for as long as it runs."""
+
+import threading
+from ipaddress import ip_address
+
+from initlab_shared.artifacts import Artifacts
+from initlab_shared.broker import Waker
+from initlab_shared.process import repeat
+from initlab_shared.settings import Settings
+from initlab_shared.store import idempotency, retention, schema, workers
+from initlab_shared.store.database import Database
+from initlab_shared.store.leases import LeaseWatch
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Service:
+    def __init__(self, settings: Settings, host: str) -> None:
+        self.settings = settings
+        self.may_be_open = is_loopback(host) and not settings.require_tokens
+        """Whether a request without a token can ever be served."""
+        self.database = Database(settings)
+        with self.database.read() as db:
+            schema.require_current(db)
+            self.artifacts = Artifacts(settings.artifacts, db)
+            self.artifacts.mark(db)
+        self.waker = Waker(settings)
+        self.stopping = threading.Event()
+
+    def start_chores(self) -> None:
+        lease = self.settings.lease_seconds
+        LeaseWatch(self.database, lease).start(self.stopping)
+        repeat(self._tidy, min(lease, 60), self.stopping)
+
+    def _tidy(self) -> None:
+        with self.database.write() as db:
+            idempotency.forget_old(db)
+            workers.forget_old(db)
+        # Only here: a worker with other settings must not drop what the operator means to keep.
+        retention.expire(self.database, self.artifacts, self.settings)
