@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import WithDefaultSchema
+
 from initlab_shared.results import Record
 from initlab_shared.specs.options import Options
 from initlab_shared.specs.plugins import BUILT_IN, Plugin, PluginKind
@@ -26,9 +29,17 @@ class CatalogueEntry(Record):
     """The version of the package that provides it. Null if it is built in."""
 
 
+class _WithAllDefaults(GenerateJsonSchema):
+    """pydantic leaves out the defaults that come from a factory."""
+
+    def get_default_value(self, schema: WithDefaultSchema) -> Any:
+        factory: Any = schema.get("default_factory")
+        return factory() if factory else super().get_default_value(schema)
+
+
 def options_schema(options: type[Options]) -> dict[str, Any]:
     """The JSON Schema of everything but the name."""
-    schema = options.model_json_schema()
+    schema = options.model_json_schema(schema_generator=_WithAllDefaults)
     del schema["properties"]["name"]
     schema["required"] = [name for name in schema.get("required", []) if name != "name"]
     schema.pop("description", None)

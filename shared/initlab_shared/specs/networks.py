@@ -13,6 +13,7 @@ CHANNELS = 3
 SIDE = 32
 PIXELS = CHANNELS * SIDE * SIDE
 
+PROBE_IMAGES = 128
 MOST_PARAMETERS = 250_000_000
 MOST_MEMORY_BYTES = 16 << 30
 
@@ -46,13 +47,15 @@ class NetworkOptions(Options):
     def memory_bytes(self, batch_size: int) -> int:
         """Roughly what one run needs, apart from the data.
 
-        A parameter is held as weight, gradient, two optimizer states, initial value and
-        checkpoint. An activation is held as it is, normalized, and after the nonlinearity.
+        A parameter is held as weight, gradient, two optimizer states, and copies for the
+        statistics and the checkpoint. An activation is held up to three times: as it is,
+        normalized, and after the nonlinearity. The probe has a batch size of its own.
         """
         size = self.size()
         if size is None:
             return 1 << 30
-        return (128 << 20) + 4 * (6 * size.parameters + 3 * size.activations * batch_size)
+        images = max(batch_size, PROBE_IMAGES)
+        return (128 << 20) + 4 * (8 * size.parameters + 3 * size.activations * images)
 
     def too_large(self, batch_size: int) -> str | None:
         """Why this network cannot be trained at this batch size, if it cannot."""
@@ -64,7 +67,7 @@ class NetworkOptions(Options):
         if (needed := self.memory_bytes(batch_size)) > MOST_MEMORY_BYTES:
             return (
                 f"{self.label} needs about {needed / 2**30:.1f} GiB at batch size {batch_size}, "
-                f"and the limit is {MOST_MEMORY_BYTES >> 30} GiB. Lower recipe.batch_size."
+                f"and the limit is {MOST_MEMORY_BYTES >> 30} GiB."
             )
         return None
 
@@ -213,7 +216,7 @@ class Logistic(Dense):
     """Multinomial logistic regression on the pixels: the one network that trains from zeros."""
 
     formula = "logits = W x + b"
-    source = "Bishop 2006, Pattern Recognition and Machine Learning, section 4.3.4"
+    source = "The textbook model"
 
     name: Literal["logistic"]
 
@@ -222,7 +225,7 @@ class Mlp(Nonlinear, Dense):
     """A fully connected network on the pixels."""
 
     formula = "`depth` times h = activation(W h + b), then a linear classifier"
-    source = "Rumelhart, Hinton and Williams 1986"
+    source = "The textbook model"
 
     name: Literal["mlp"]
     depth: int = Field(default=1, ge=1, le=1_000)

@@ -1,5 +1,6 @@
 """Plug-ins as workers advertise them, and the check of a spec against them."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
@@ -91,8 +92,10 @@ def _fault(value: Any) -> str | None:
     match value:
         case str() if _UNSTORABLE.search(value):
             return "Text must be Unicode without NUL."
-        case int() | float() if not abs(value) <= limits.LARGEST_ID:
-            return "Numbers must be finite, and less than 2^53 in magnitude."
+        case float() if not math.isfinite(value):
+            return "Numbers must be finite."
+        case int() if abs(value) > limits.LARGEST_ID:
+            return "Integers must be less than 2^53 in magnitude."
         case str() | int() | float() | None:
             return None
     return "Options must be JSON values."
@@ -100,7 +103,7 @@ def _fault(value: Any) -> str | None:
 
 def _completed(value: Any, schema: Any, root: dict[str, Any], depth: int = 0) -> Any:
     """With defaults at every level, keys in order, and whole numbers as integers."""
-    if isinstance(value, float) and value.is_integer():
+    if isinstance(value, float) and value.is_integer() and abs(value) <= limits.LARGEST_ID:
         return int(value)
     if not isinstance(value, dict | list) or depth > limits.NESTING:
         return value

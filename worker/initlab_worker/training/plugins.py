@@ -64,7 +64,7 @@ def _load(kind: PluginKind, entry: EntryPoint) -> Installed:
         kind=kind,
         name=entry.name,
         version=entry.dist.version,
-        description=inspect.cleandoc(options.__doc__ or function.__doc__ or ""),
+        description=inspect.cleandoc(function.__doc__ or options.__doc__ or ""),
         formula=options.formula,
         source=options.source,
         options=options_schema(options),

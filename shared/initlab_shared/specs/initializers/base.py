@@ -23,7 +23,8 @@ class InitializerOptions(Options):
     bias: Bias = "zero"
     """Whether the biases of redrawn layers are zeroed or keep PyTorch's default."""
     zero_gamma: bool = False
-    """Start the last batch-norm scale of each residual block at 0."""
+    """Start the last batch-norm scale of each residual block at 0. Channels that the
+    shortcut pads with zeros keep 1, or they would never get a gradient."""
 
     def misfit(self, network: NetworkOptions) -> str | None:
         """Why this initializer cannot be applied to a network, if it cannot."""

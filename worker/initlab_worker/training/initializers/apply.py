@@ -1,7 +1,7 @@
 """Applying an initializer to every layer of a network on the CPU."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -19,11 +19,15 @@ from initlab_worker.training.initializers.classic import fill_uniform
 from initlab_worker.training.initializers.layers import (
     BatchNorm,
     Branches,
+    check_drawable,
     find_branches,
     norm_scales,
+    padded_channels,
     weight_layers,
 )
 from initlab_worker.training.initializers.rules import Conv, Drawn, WeightLayer, draw, stream
+from initlab_worker.training.initializers.structured import close_branch
+from initlab_worker.training.measuring import batch_statistics
 
 _DEFAULT = TorchDefault(name="torch_default")
 
@@ -60,6 +64,7 @@ def initialize_job(
     What the initializer leaves alone gets PyTorch's default, the same in every arm of that seed.
     Gives the conv, linear and norm layers in order. `batch` is a standardized training batch.
     """
+    check_drawable(network)
     branches = find_branches(network)
     layers = weight_layers(network, seed, branches, quantiles or ())
     with reproducibly():
@@ -111,44 +116,51 @@ def redraw(
     """Change what the options ask for and nothing else. Gives the changed layers by name."""
     drawn = _zero_gammas(network, branches) if options.zero_gamma else {}
 
-    def visit(
-        layer: WeightLayer, _: nn.Module | None = None, inputs: Sequence[Tensor] = ()
-    ) -> None:
+    def visit(layer: WeightLayer, inputs: Tensor | None = None) -> None:
         if layer.name not in drawn:
             if options.bias == "zero" and layer.module.bias is not None:
                 layer.module.bias.zero_()
-            drawn[layer.name] = draw(options, replace(layer, inputs=inputs[0] if inputs else None))
+            drawn[layer.name] = draw(options, replace(layer, inputs=inputs))
 
     chosen = [layer for layer in layers if is_chosen(options, layer)]
     if batch is None or not needs_batch(options):
         for layer in chosen:
             visit(layer)
-        return drawn
-    with ExitStack() as undo:
-        for layer in chosen:
-            undo.enter_context(layer.module.register_forward_pre_hook(partial(visit, layer)))
-        _use_batch_statistics(network, undo)
-        network(batch.to("cpu", torch.float32, copy=True).contiguous())
+    else:
+        _visit_as_they_run(network, chosen, batch, visit)
     return drawn
+
+
+def _visit_as_they_run(
+    network: nn.Module,
+    layers: list[WeightLayer],
+    batch: Tensor,
+    visit: Callable[[WeightLayer, Tensor], None],
+) -> None:
+    """One forward pass serves all layers: each is drawn just before it runs."""
+
+    def hook(layer: WeightLayer, _: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
+        visit(layer, (*args, *kwargs.values())[0])
+
+    with ExitStack() as hooks, batch_statistics(network):
+        for layer in layers:
+            register = layer.module.register_forward_pre_hook
+            hooks.enter_context(register(partial(hook, layer), with_kwargs=True))
+        network(on_cpu(batch))
+
+
+def on_cpu(tensor: Tensor) -> Tensor:
+    """A contiguous copy on the CPU, in float32 unless it holds integers."""
+    dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
+    return tensor.detach().to("cpu", dtype, copy=True).contiguous()
 
 
 def _zero_gammas(network: nn.Module, branches: Branches) -> dict[str, Drawn]:
     scales, drawn = norm_scales(network), {}
     for branch in branches:
         for name in [name for name in branch if name in scales][-1:]:
-            scales[name].zero_()
-            drawn[name] = Drawn("constant 0", 0.0)
+            drawn[name] = close_branch(scales[name], padded_channels(network, name), "constant 1")
     return drawn
-
-
-def _use_batch_statistics(network: nn.Module, undo: ExitStack) -> None:
-    """Turn dropout off, and have batch norm normalize without touching its buffers."""
-    for module in network.modules():
-        undo.callback(setattr, module, "training", module.training)
-        module.training = isinstance(module, BatchNorm)
-        if isinstance(module, BatchNorm):
-            undo.callback(setattr, module, "track_running_stats", module.track_running_stats)
-            module.track_running_stats = False
 
 
 def describe(network: nn.Module, layers: list[WeightLayer], drawn: dict[str, Drawn]) -> list[Layer]:

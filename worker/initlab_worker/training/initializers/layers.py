@@ -1,9 +1,11 @@
 """Finding a network's weight layers, norm layers and residual branches."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from torch import Tensor, nn
 
+from initlab_shared.errors import Invalid
 from initlab_shared.results_analysis import LayerQuantiles
 from initlab_worker.training.initializers.rules import Branch, Conv, WeightLayer
 
@@ -13,6 +15,17 @@ Branches = Sequence[Sequence[str]]
 
 BLOCKS = ("BasicBlock", "Bottleneck")
 """The class names of residual blocks, in initlab as in torchvision and timm."""
+
+
+def check_drawable(network: nn.Module) -> None:
+    """Refuse a network that would not keep the weights that are written to it."""
+    for name, tensor in chain(network.named_parameters(), network.named_buffers()):
+        if nn.parameter.is_lazy(tensor) or tensor.is_meta or tensor.is_complex():
+            raise Invalid(f"{name} is lazy, complex or on the meta device.", field="module")
+    for name, module in network.named_modules():
+        if isinstance(module, Conv | nn.Linear) and "weight" not in module._parameters:
+            message = f"The weight of {name!r} is computed from other parameters, not stored."
+            raise Invalid(message, field="module")
 
 
 def norm_scales(network: nn.Module) -> dict[str, Tensor]:
@@ -36,6 +49,12 @@ def find_branches(network: nn.Module) -> Branches:
     ]
 
 
+def padded_channels(network: nn.Module, layer: str) -> int:
+    """How many of the last channels of a layer's block get only zeros from its shortcut."""
+    block = network.get_submodule(layer.rpartition(".")[0])
+    return getattr(getattr(block, "downsample", None), "new_channels", 0)
+
+
 def weight_layers(
     network: nn.Module, seed: int, branches: Branches, quantiles: Sequence[LayerQuantiles]
 ) -> list[WeightLayer]:
@@ -47,7 +66,9 @@ def weight_layers(
     places = {}
     for branch in branches:
         members = [name for name in branch if name in modules]
-        places |= {m: Branch(m == members[-1], len(members), len(branches)) for m in members}
+        for name in members:
+            padded = padded_channels(network, name)
+            places[name] = Branch(name == members[-1], len(members), len(branches), padded)
     linear = [name for name, module in modules.items() if isinstance(module, nn.Linear)]
     convs = [name for name, module in modules.items() if isinstance(module, Conv)]
     depths = {

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-import torch
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
@@ -19,16 +18,18 @@ from initlab_worker.training.initializers.apply import (
     describe,
     is_chosen,
     needs_batch,
+    on_cpu,
     redraw,
     reproducibly,
 )
 from initlab_worker.training.initializers.layers import (
     Branches,
+    check_drawable,
     find_branches,
     norm_scales,
     weight_layers,
 )
-from initlab_worker.training.initializers.rules import Conv, WeightLayer
+from initlab_worker.training.initializers.rules import Conv
 
 
 def initialize(
@@ -58,43 +59,36 @@ def initialize(
     analysed = TypeAdapter(list[LayerQuantiles]).validate_python(quantiles)
     if needs_batch(options) and batch is None:
         raise Invalid(f"{options.name} needs a batch of the module's inputs.", field="batch")
+    check_drawable(module)
     twin = _cpu_copy(module)
     branches = find_branches(twin) if branches is None else branches
     layers = weight_layers(twin, seed, branches, analysed)
-    _check_layers(options, layers)
+    if not any(is_chosen(options, layer) for layer in layers):
+        raise Invalid(f"The module has no layer for {options.label} to redraw.", field="module")
     _check_branches(options, twin, branches)
     with reproducibly():
         drawn = redraw(twin, options, layers, branches, batch)
         for name in drawn:
-            target, source = module.get_submodule(name), twin.get_submodule(name)
-            target.get_parameter("weight").copy_(source.get_parameter("weight"))
-            is_norm = not isinstance(source, Conv | nn.Linear)
-            if options.bias == "zero" and not is_norm and source.bias is not None:
-                target.get_parameter("bias").zero_()
+            _copy_back(
+                twin.get_submodule(name),
+                module.get_submodule(name),
+                zero_bias=options.bias == "zero",
+            )
     return describe(twin, layers, drawn)
 
 
 def _cpu_copy(module: nn.Module) -> nn.Module:
     """Tensors go straight to the CPU, so that a GPU never holds the module twice."""
-    copies: dict[int, Any] = {}
-    for name, tensor in chain(module.named_parameters(), module.named_buffers()):
-        if nn.parameter.is_lazy(tensor) or tensor.is_meta or tensor.is_complex():
-            raise Invalid(f"{name} is lazy, complex or on the meta device.", field="module")
-        dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
-        moved = tensor.detach().to("cpu", dtype, copy=True).contiguous()
-        is_parameter = isinstance(tensor, nn.Parameter)
-        copies[id(tensor)] = nn.Parameter(moved, requires_grad=False) if is_parameter else moved
+    copies: dict[int, Any] = {id(buffer): on_cpu(buffer) for buffer in module.buffers()}
+    for parameter in module.parameters():
+        copies[id(parameter)] = nn.Parameter(on_cpu(parameter), requires_grad=False)
     return copy.deepcopy(module, copies)
 
 
-def _check_layers(options: InitializerOptions, layers: list[WeightLayer]) -> None:
-    chosen = [layer for layer in layers if is_chosen(options, layer)]
-    if not chosen:
-        raise Invalid(f"The module has no layer for {options.label} to redraw.", field="module")
-    for layer in chosen:
-        if not isinstance(layer.module.weight, nn.Parameter):
-            message = f"The weight of {layer.name!r} is computed. Parametrize it afterwards."
-            raise Invalid(message, field="module")
+def _copy_back(twin: nn.Module, module: nn.Module, *, zero_bias: bool) -> None:
+    module.get_parameter("weight").copy_(twin.get_parameter("weight"))
+    if zero_bias and isinstance(module, Conv | nn.Linear) and module.bias is not None:
+        module.bias.zero_()
 
 
 def _check_branches(options: InitializerOptions, module: nn.Module, branches: Branches) -> None:

@@ -31,6 +31,8 @@ class Branch(NamedTuple):
     """Conv and linear layers in the branch."""
     blocks: int
     """Residual blocks in the network."""
+    padded: int
+    """How many of the block's last channels get only zeros from its shortcut."""
 
 
 @dataclass
@@ -71,7 +73,7 @@ class WeightLayer:
     @property
     def grouped(self) -> Tensor:
         """The weight's own memory, shaped (groups, outputs, inputs, *kernel)."""
-        return self.weight.unflatten(0, (getattr(self.module, "groups", 1), -1))
+        return self.weight.view(getattr(self.module, "groups", 1), -1, *self.weight.shape[1:])
 
     @property
     def fans(self) -> tuple[int, int]:

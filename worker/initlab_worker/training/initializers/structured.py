@@ -27,12 +27,24 @@ def fill_orthogonal(matrices: Tensor, layer: WeightLayer, scale: float) -> float
 def _cleared_centre(layer: WeightLayer) -> Tensor:
     """Zero the weights, and give the view (groups, outputs, inputs) of their centre tap."""
     weight = layer.grouped.zero_()
-    return weight[(..., *(size // 2 for size in weight.shape[3:]))]
+    for size in weight.shape[3:]:
+        weight = weight.select(3, size // 2)
+    return weight
 
 
-def _exact(rule: str, layer: WeightLayer) -> Drawn:
+def _exact(rule: str, weight: Tensor) -> Drawn:
     """Weights that owe nothing to chance have the std that they are expected to have."""
-    return Drawn(rule, layer.weight.std(correction=0).item())
+    return Drawn(rule, weight.double().std(correction=0).item())
+
+
+def close_branch(weight: Tensor, padded: int, rule: str) -> Drawn:
+    """Zero a residual branch's last weights, apart from channels that the shortcut pads.
+
+    Those would enter the ReLU at exactly 0, where it has no gradient, and never train.
+    """
+    weight[: len(weight) - padded] = 0
+    spared = f", but {rule} in the {padded} channels that the shortcut pads" if padded else ""
+    return _exact(f"constant 0{spared}", weight)
 
 
 @draw.register
@@ -49,7 +61,7 @@ def delta_orthogonal(options: structured.DeltaOrthogonal, layer: WeightLayer) ->
 
 def _fill_identity(layer: WeightLayer, scale: float) -> Drawn:
     _cleared_centre(layer).diagonal(dim1=1, dim2=2).fill_(scale)
-    return _exact(f"identity × {scale:g}", layer)
+    return _exact(f"identity × {scale:g}", layer.weight)
 
 
 @draw.register
@@ -62,14 +74,16 @@ def zero_hadamard(options: structured.ZeroHadamard, layer: WeightLayer) -> Drawn
     """Entry (i, j) of Sylvester's Hadamard matrix is -1 to the number of bits in i & j."""
     outputs, inputs = layer.grouped.shape[1:3]
     if layer.branch and layer.branch.is_last:
-        return fill_constant(layer, 0)
+        return close_branch(
+            layer.weight, layer.branch.padded, _fill_identity(layer, options.scale).rule
+        )
     if outputs <= inputs:
         return _fill_identity(layer, options.scale)
     size = np.float32(options.scale * 2 ** (-(math.ceil(math.log2(outputs)) - 1) / 2))
     rows, columns = np.arange(outputs, dtype=np.int32), np.arange(inputs, dtype=np.int32)
     odd = np.bitwise_count(rows[:, None] & columns) % 2
     _cleared_centre(layer).copy_(torch.from_numpy(np.where(odd, -size, size)))
-    return _exact(f"Hadamard × {size:.4g}", layer)
+    return _exact(f"Hadamard × {size:.4g}", layer.weight)
 
 
 @draw.register

@@ -6,10 +6,13 @@ Each activation module is used once, and modules are registered in the order tha
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from initlab_shared.specs.networks import NetworkOptions, PluginNetwork
+from initlab_shared.errors import Invalid
+from initlab_shared.specs.datasets import CLASSES
+from initlab_shared.specs.networks import CHANNELS, SIDE, NetworkOptions, PluginNetwork
 from initlab_worker.training import plugins
 from initlab_worker.training.networks import resnet, sequential
 from initlab_worker.training.networks.parts import construct
@@ -37,12 +40,24 @@ class _SkipDefaults(TorchFunctionMode):
 def build(options: NetworkOptions) -> nn.Module:
     """The network on the CPU in float32. Its weights mean nothing until it is initialized."""
     if isinstance(options, PluginNetwork):
-        network = plugins.call("network", options, seed=0)
-        if not isinstance(network, nn.Module):
-            raise TypeError(f"The plug-in {options.name} did not return a torch.nn.Module.")
-        return network
+        return _from_plugin(options)
     with _SkipDefaults():
         return construct(options)
+
+
+def _from_plugin(options: PluginNetwork) -> nn.Module:
+    """A trial pass gives lazy layers their shapes, and catches logits that would train wrongly."""
+    network = plugins.call("network", options, seed=0)
+    if not isinstance(network, nn.Module):
+        raise Invalid(f"The plug-in {options.name} returned no torch.nn.Module.", field="network")
+    with plugins.seeded(0), torch.no_grad():
+        logits = network.float().eval()(torch.zeros(2, CHANNELS, SIDE, SIDE))
+    if getattr(logits, "shape", None) != (2, CLASSES):
+        message = f"The plug-in {options.name} must give {CLASSES} logits for each image."
+        raise Invalid(message, field="network")
+    for parameter in network.parameters():
+        parameter.data = parameter.data.contiguous()
+    return network.train()
 
 
 def rate_factors(network: nn.Module) -> dict[str, float]:
