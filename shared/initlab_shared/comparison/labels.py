@@ -1,6 +1,6 @@
 """Short names for arms and groups, made of what sets them apart."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from initlab_shared.specs.base import Spec
@@ -19,8 +19,9 @@ def network_label(network: Mapping[str, Any]) -> str:
     return _with_options(network, NETWORKS.get(network["name"], PluginNetwork))
 
 
-def default_baseline(labels: Sequence[str]) -> str:
-    return USUAL_BASELINE if USUAL_BASELINE in labels else labels[0]
+def default_baseline(names: Mapping[str, str]) -> str:
+    """Given each label's initializer: the plain He normal arm, else any such, else the first."""
+    return min(names, key=lambda label: (label != USUAL_BASELINE, names[label] != USUAL_BASELINE))
 
 
 def assignments(values: Mapping[str, Any]) -> list[str]:

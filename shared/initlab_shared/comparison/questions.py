@@ -1,17 +1,25 @@
 """What a comparison can be asked. These models are the routes' query parameters."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from initlab_shared.results import SCORES, STATISTICS
 from initlab_shared.specs.base import refuse
 
 if TYPE_CHECKING:
-    Score = Statistic = str
+    Score = str
+    Statistic = str
 else:
-    Score, Statistic = Literal[SCORES], Literal[STATISTICS]
+    Score = Literal[SCORES]
+    Statistic = Literal[STATISTICS]
 
+
+def _split(values: list[Any]) -> list[Any]:
+    return [part for value in values for part in str(value).split(",")]
+
+
+COMMA_SEPARATED = BeforeValidator(_split)
 EpochNumber = Annotated[int, Field(ge=0, le=1_000)]
 
 
@@ -57,7 +65,9 @@ class ComparisonQuestion(CurvesQuestion):
 
 
 class LayersQuestion(Question):
-    statistic: list[Statistic] = Field(["std"], min_length=1, max_length=len(STATISTICS))
-    """The layer statistic. Repeat the parameter for several."""
-    epoch: list[EpochNumber] = Field([], max_length=1_001)
-    """Only this epoch. Repeat the parameter for several. By default all."""
+    statistic: Annotated[list[Statistic], COMMA_SEPARATED] = Field(
+        ["std"], min_length=1, max_length=len(STATISTICS)
+    )
+    """The layer statistic, or several."""
+    epoch: Annotated[list[EpochNumber], COMMA_SEPARATED] = Field([], max_length=1_001)
+    """Only this epoch, or these. By default all."""

@@ -82,9 +82,9 @@ class Contrast(Record):
     gap: Figure = None
     """The difference that `seeds_needed` is for."""
     scale_ratio: Figure = None
-    """Measured initial std over the baseline's, in the layer where the two differ most."""
+    """Measured initial std over the baseline's: the median of the layers that differ, or of all."""
     scale_differs: bool = False
-    """Whether that is more than chance, so that the contrast tests scale as well as shape."""
+    """Whether any layer's differs beyond chance, so that this tests scale as well as shape."""
     verdict: Verdict
     """`pending` until the planned seeds of both arms have ended."""
     sentence: str
@@ -165,7 +165,7 @@ class Comparison(Record):
     description: str
     """What was compared, in words."""
     unit: Literal["accuracy", "loss", "epochs"]
-    """Of values, means and differences. An accuracy is a fraction; for the others lower is better."""
+    """Of values, means and differences. Accuracy is a fraction. Of the others, lower is better."""
     contrasts: int
     """The size of the family that Holm's correction covers."""
     looks: int

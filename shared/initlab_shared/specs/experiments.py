@@ -18,6 +18,7 @@ from pydantic import (
     create_model,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 
 from initlab_shared import limits
 from initlab_shared.comparison.labels import arm_label, default_baseline
@@ -30,6 +31,7 @@ from initlab_shared.specs.recipes import Overrides, Preset, Recipe, RecipeOverri
 
 DEFAULT_SEEDS = 6
 _SOME = Field(min_length=1, max_length=limits.JOBS_PER_EXPERIMENT)
+_ADAPTED = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
 _INITIALIZER: TypeAdapter[InitializerOptions] = TypeAdapter(Initializer)
 
 Label = Annotated[Title, Field(min_length=1)]
@@ -70,11 +72,15 @@ def _distinct(values: list[Any]) -> list[Any]:
 
 
 def _refuse_repeats(path: str, values: Sequence[Any], what: str) -> None:
-    first: dict[str, int] = {}
-    for position, value in enumerate(values):
-        if (earlier := first.setdefault(repr(value), position)) != position:
-            message = f"{what} repeats the one at position {earlier}, and no run may count twice."
-            refuse(f"{path}{position}", message)
+    seen = set()
+    for position, value in enumerate(map(repr, values)):
+        if value in seen:
+            refuse(f"{path}{position}", repeated(what))
+        seen.add(value)
+
+
+def repeated(what: str) -> str:
+    return f"{what} is in the grid already, and nothing may count twice."
 
 
 def _count_up(given: Any) -> Any:
@@ -114,33 +120,29 @@ class RecipeValues(Spec):
         return [RecipeOverrides(**dict(zip(choices, values, strict=True))) for values in every]
 
 
-def _one_or_several(kind: Any) -> Any:
+def _one_or_several(single: Any, item: Any) -> PlainValidator:
     """A plain union would report a mistake once for each of its sides."""
-    one: TypeAdapter[Any] = TypeAdapter(kind | None, config=Spec.model_config)
-    listed = Annotated[list[kind], _SOME, AfterValidator(_distinct)]
-    several: TypeAdapter[Any] = TypeAdapter(listed, config=Spec.model_config)
+    listed = Annotated[list[item], _SOME, AfterValidator(_distinct)]
+    one: TypeAdapter[Any] = TypeAdapter(single | None, config=_ADAPTED)
+    several: TypeAdapter[Any] = TypeAdapter(listed, config=_ADAPTED)
 
     def parse(given: Any) -> Any:
         return (several if isinstance(given, list) else one).validate_python(given)
 
-    return Annotated[Any, PlainValidator(parse, json_schema_input_type=kind | listed | None)]
+    return PlainValidator(parse, json_schema_input_type=single | listed | None)
 
 
-def _listable_fields() -> dict[str, Any]:
-    return {
-        name: (
-            _one_or_several(each.rebuild_annotation()),
-            Field(None, description=each.description),
-        )
-        for name, each in Recipe.model_fields.items()
-    }
+def _listable(field: FieldInfo) -> tuple[Any, Any]:
+    kind = field.rebuild_annotation()
+    return Annotated[Any, _one_or_several(kind, kind)], Field(None, description=field.description)
 
 
+_LISTABLE: dict[str, Any] = {name: _listable(each) for name, each in Recipe.model_fields.items()}
 RecipeGrid = create_model(
     "RecipeGrid",
     __base__=RecipeValues,
     __doc__="A recipe as in a job. Any value may be a list, and every combination is run.",
-    **_listable_fields(),
+    **_LISTABLE,
 )
 
 
@@ -154,14 +156,14 @@ class Grid(Conditions):
     networks: Annotated[list[Network], _SOME]
     """Names from `GET /v1/networks`, or objects with such a name and options."""
     initializers: Annotated[Arms, _SOME]
-    """The arms: names from `GET /v1/initializers`, or objects with a name, options and a `label`."""
+    """The arms: names from `GET /v1/initializers`, or objects with a name, options and `label`."""
     recipe: Annotated[
         RecipeValues,
         PlainValidator(_recipe_grid, json_schema_input_type=Preset | RecipeGrid),
         WHOLE,
     ] = RecipeGrid()
     """A preset's name, or the values that differ from the preset, each one or a list."""
-    seeds: Seeds = Field(DEFAULT_SEEDS, validate_default=True)  # type: ignore[assignment]
+    seeds: Seeds = Field(DEFAULT_SEEDS, validate_default=True)
     """A count, for the seeds from 0 up, or a list."""
 
     @property
@@ -177,7 +179,9 @@ class Grid(Conditions):
             common = shared | {"network": network, "recipe": recipe.resolve(network.name)}
             for a, arm in enumerate(self.initializers):
                 try:
-                    found.append((n, a, JobSpec(**common, initializer=arm.initializer)))
+                    found.append(
+                        (n, a, JobSpec.model_validate(common | {"initializer": arm.initializer}))
+                    )
                 except ValidationError as error:
                     first = error.errors()[0]
                     refuse(readdress(".".join(map(str, first["loc"])), n, a), first["msg"])
@@ -217,7 +221,8 @@ class ExperimentRequest(Personal, Grid):
     """Run every job, even those identical to one that is queued, running or has a result."""
 
     def chosen_baseline(self) -> str:
-        return self.baseline or default_baseline(self.labels)
+        names = {arm.label: arm.initializer.name for arm in self.initializers}
+        return self.baseline or default_baseline(names)
 
     @model_validator(mode="after")
     def _has_baseline(self) -> Self:
@@ -229,8 +234,8 @@ class ExperimentRequest(Personal, Grid):
 class Extension(Spec):
     """More seeds for every arm, more arms for every seed, or both."""
 
-    seeds: SeedCount | list[Seed] = Field(default=[])
-    """How many seeds to add, or a list of the new ones."""
+    seeds: Annotated[int | list[int] | None, _one_or_several(SeedCount, Seed)] = None
+    """A list of new seeds, or how many to add of the lowest that are not yet used."""
     initializers: Annotated[Arms, Field(max_length=limits.JOBS_PER_EXPERIMENT)] = Field(default=[])
     """The arms to add."""
     force: bool = False

@@ -47,11 +47,11 @@ class ExperimentSummary(Record):
     created_at: datetime
     """When it was created."""
     state: ExperimentState
-    """Once every job has ended it is `finished`, or `cancelled` if any of them was."""
+    """`running` or else `queued` while any job is; then `cancelled` if any was, or `finished`."""
     progress: Progress
     """Its jobs by state."""
     grid: dict[str, Any]
-    """The request as it now stands: `networks`, `initializers`, `recipe`, `seeds`, `dataset`, ..."""
+    """The request as it now stands: `networks`, `initializers`, `recipe`, `seeds` and the rest."""
     labels: list[str]
     """The labels of its arms."""
     baseline: str
@@ -74,15 +74,6 @@ class SubmittedExperiment(Experiment):
     """The jobs that this request queued."""
     reused_job_ids: list[int]
     """The jobs that this request found already queued, running or with a result."""
-
-
-class ExperimentPage(Record):
-    """Experiments, newest first."""
-
-    items: list[ExperimentSummary]
-    """This page's experiments."""
-    next_cursor: str | None
-    """Pass it as `cursor` for the next page. Null on the last."""
 
 
 class Plan(Record):

@@ -1,0 +1,91 @@
+"""Mean curves with bands, for each arm and for its difference from the baseline."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+from sqlalchemy import Connection
+
+from initlab_shared.comparison import scores
+from initlab_shared.comparison.groups import headings
+from initlab_shared.comparison.questions import CurvesQuestion
+from initlab_shared.comparison.replies import (
+    ArmCurves,
+    Band,
+    Curves,
+    GroupCurves,
+    MeanCurves,
+    Series,
+)
+from initlab_shared.comparison.runs import Group, Selection
+from initlab_shared.comparison.scores import Trajectories
+from initlab_shared.statistics.intervals import Floats, bands, mean_present
+
+
+def mean_curves(db: Connection, selection: Selection, question: CurvesQuestion) -> MeanCurves:
+    baseline = selection.choose_baseline(question.baseline)
+    scores.check_size((group, whole_span(group)) for group in selection.groups)
+    groups = []
+    for group, heading in zip(selection.groups, headings(selection.groups), strict=True):
+        loaded = scores.load(db, group, scores.measured(group), whole_span(group))
+        arms = [
+            ArmCurves(**dict(curves), label=each.arm.label, initializer=each.arm.initializer)
+            for each, curves in zip(loaded, curves_of(loaded, baseline), strict=True)
+        ]
+        groups.append(GroupCurves(**dict(heading), arms=arms))
+    return MeanCurves(baseline=baseline, groups=groups)
+
+
+def whole_span(group: Group) -> range:
+    return range(group.recipe["epochs"] + 1)
+
+
+def curves_of(arms: Sequence[Trajectories], baseline: str | None) -> list[Curves]:
+    """Each arm must span every epoch, and have all of its scores."""
+    base = next((each for each in arms if each.arm.label == baseline), None)
+    return [_curves(each, None if each is base else base) for each in arms]
+
+
+def series(values: Floats) -> Series:
+    """A list, nested like the array, with None for what is not finite."""
+    return cast(Series, np.where(np.isfinite(values), values, np.array(None)).tolist())
+
+
+def _curves(own: Trajectories, base: Trajectories | None) -> Curves:
+    n = np.trim_zeros((~np.isnan(own.scores["test_accuracy"])).sum(axis=0), "b")
+    values = _stacked(own)[:, :, : len(n)]
+    ends = [(run.epoch or 0) if run.state == "diverged" else len(n) for run in own.arm.runs]
+    diverged = np.arange(len(n)) >= np.array(ends)[:, None]
+    by_score = _bands(list(own.scores), values)
+    if diverged.any():
+        survivors = mean_present(np.where(diverged[:, None, :], np.nan, values))
+        for band, mean in zip(by_score.values(), survivors, strict=True):
+            band.survivors_mean = series(mean)
+    return Curves(
+        epochs=list(range(len(n))),
+        n=n.tolist(),
+        diverged=diverged.sum(axis=0).tolist(),
+        scores=by_score,
+        differences=base and _bands(list(own.scores), _differences(own, base)[:, :, : len(n)]),
+    )
+
+
+def _differences(own: Trajectories, base: Trajectories) -> Floats:
+    _, mine, theirs = np.intersect1d(own.arm.seeds, base.arm.seeds, return_indices=True)
+    a, b = _stacked(own)[mine], _stacked(base)[theirs]
+    # Two losses that rank worst have no difference, and their seed must not just drop out.
+    gaps = np.full_like(a, np.inf)
+    np.subtract(a, b, out=gaps, where=~(np.isinf(a) & np.isinf(b)))
+    return gaps
+
+
+def _stacked(own: Trajectories) -> Floats:
+    """Runs × scores × epochs."""
+    return np.stack(list(own.scores.values()), axis=1)
+
+
+def _bands(names: Sequence[str], values: Floats) -> dict[str, Band]:
+    return {
+        name: Band(mean=series(mean), low=series(low), high=series(high))
+        for name, mean, low, high in zip(names, *bands(values), strict=True)
+    }

@@ -1,0 +1,84 @@
+"""What the runs of two arms say about their difference, before any correction."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from initlab_shared.comparison.replies import Test
+from initlab_shared.comparison.samples import Sample, has_spread
+from initlab_shared.statistics import ranks, t_tests
+from initlab_shared.statistics.intervals import Estimate, Floats
+
+
+@dataclass(frozen=True)
+class Evidence:
+    arm: Sample
+    baseline: Sample
+    gaps: Floats
+    """The arm less the baseline, on each seed that they share."""
+    estimate: Estimate | None = None
+    tests: dict[Test, float] = field(default_factory=dict)
+    test: Test | None = None
+    """The one that decides."""
+    higher: bool = False
+    """Whether that test puts the arm above the baseline."""
+
+    @property
+    def seeds(self) -> int:
+        return min(len(self.arm.values), len(self.baseline.values))
+
+    @property
+    def cut_short(self) -> bool:
+        return self.arm.cut_short or self.baseline.cut_short
+
+    @property
+    def sound(self) -> bool:
+        return bool(self.arm.sound.all() and self.baseline.sound.all())
+
+    @property
+    def by_ranks(self) -> bool:
+        return self.test in ("signed_rank", "rank_sum")
+
+    def p_difference(self) -> float:
+        """As it enters Holm's family: 1 while planned runs are missing, so a look buys nothing."""
+        return 1 if self.test is None or self.cut_short else self.tests[self.test]
+
+    def p_equivalence(self, margin: float) -> float:
+        """Likewise. Arms with a collapsed run are never shown to be equivalent."""
+        if self.estimate is None or self.cut_short or not self.sound:
+            return 1
+        if self.estimate.error:
+            return t_tests.equivalence(self.estimate, margin)
+        # Without any spread there is no t, and this is the one-sided sign test.
+        return 0.5**self.seeds if abs(self.estimate.value) < margin else 1
+
+
+def weigh(arm: Sample, baseline: Sample) -> Evidence:
+    """The t-test decides, paired if the seeds are the same, unless a rank test has to.
+
+    That is where a run diverged or ranks worst, and where the values have no spread: two seeds
+    that win by the same count of images would otherwise have p = 0.
+    """
+    _, mine, theirs = np.intersect1d(arm.seeds, baseline.seeds, True, return_indices=True)
+    a, b = arm.values, baseline.values
+    gaps = ranks.differences(a[mine], b[theirs])
+    if min(len(a), len(b)) < 2:
+        return Evidence(arm, baseline, gaps)
+    paired = len(gaps) == len(a) == len(b)
+    t_test, rank_test = _NAMES[paired]
+    ranked = (ranks.signed_rank if paired else ranks.rank_sum)(a, b)
+    tests = {rank_test: ranked.p_value}
+    estimate = None
+    if has_spread(a) and has_spread(b):
+        estimate = (t_tests.paired if paired else t_tests.welch)(a, b)
+    if estimate and estimate.error:
+        tests[t_test] = t_tests.two_sided(estimate)
+        if arm.sound.all() and baseline.sound.all():
+            return Evidence(arm, baseline, gaps, estimate, tests, t_test, estimate.value > 0)
+    return Evidence(arm, baseline, gaps, estimate, tests, rank_test, ranked.higher)
+
+
+_NAMES: dict[bool, tuple[Test, Test]] = {
+    True: ("paired_t", "signed_rank"),
+    False: ("welch_t", "rank_sum"),
+}

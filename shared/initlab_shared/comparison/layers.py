@@ -1,0 +1,128 @@
+"""Layer statistics by layer and epoch, averaged over each arm's seeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection, Row, select
+
+from initlab_shared.comparison.curves import series, whole_span
+from initlab_shared.comparison.groups import headings
+from initlab_shared.comparison.questions import LayersQuestion
+from initlab_shared.comparison.replies import ArmLayers, GroupLayers, MeanLayers
+from initlab_shared.comparison.runs import Arm, Group, Run, Selection
+from initlab_shared.errors import Invalid
+from initlab_shared.statistics.intervals import Floats
+from initlab_shared.store.dialects import among
+from initlab_shared.store.tables import layer_statistics, layers
+
+MOST_READ = 10_000_000
+MOST_GIVEN = 1_000_000
+_VALUES_AT_ONCE = 200_000
+
+
+@dataclass(frozen=True)
+class Averages:
+    runs: NDArray[np.int64]
+    """Behind each epoch."""
+    means: Floats
+    """Epochs × statistics × layers. NaN where no run has a figure."""
+
+
+def mean_layers(db: Connection, selection: Selection, question: LayersQuestion) -> MeanLayers:
+    names = list(dict.fromkeys(question.statistic))
+    plans = [
+        (
+            group,
+            describe(db, [run for arm in group.arms for run in arm.runs]),
+            _epochs(group, question),
+        )
+        for group in selection.groups
+    ]
+    _check_size([(group, len(names) * len(found) * len(epochs)) for group, found, epochs in plans])
+    return MeanLayers(
+        groups=[
+            GroupLayers(
+                **dict(heading),
+                layers=[layer.layer for layer in found],
+                kinds=[layer.kind for layer in found],
+                arms=[_arm(db, arm, names, epochs, len(found)) for arm in group.arms],
+            )
+            for heading, (group, found, epochs) in zip(
+                headings(selection.groups), plans, strict=True
+            )
+        ]
+    )
+
+
+def describe(db: Connection, runs: Sequence[Run]) -> Sequence[Row[str, str, int]]:
+    """The layers of the network that these runs share. Empty until one of them has started."""
+    started = next((run for run in runs if run.has_figures), None)
+    if started is None:
+        return []
+    query = select(layers.c.layer, layers.c.kind, layers.c["count"].label("weights"))
+    return db.execute(query.where(layers.c.job_id == started.job_id).order_by("position")).all()
+
+
+def average(
+    db: Connection, runs: Sequence[Run], names: Sequence[str], epochs: Sequence[int], width: int
+) -> Averages:
+    """Over the runs that have not diverged by each epoch, of a network of `width` layers."""
+    by_id = {run.job_id: run for run in runs if run.has_figures}
+    places = {epoch: place for place, epoch in enumerate(epochs)}
+    total = np.zeros((len(epochs), len(names), width))
+    present, counted = np.zeros_like(total), np.zeros(len(epochs), dtype=np.int64)
+    table = layer_statistics.c
+    query = select(table.job_id, table.epoch, *table[tuple(names)]).where(
+        among(table.epoch, epochs)
+    )
+    ids, step = list(by_id), max(1, _VALUES_AT_ONCE // max(total.size, 1))
+    for start in range(0, len(ids), step):
+        found = [
+            (places[epoch], arrays)
+            for job_id, epoch, *arrays in db.execute(
+                query.where(among(table.job_id, ids[start : start + step]))
+            )
+            # Another version of a plug-in's network may have other layers.
+            if not by_id[job_id].diverged_by(epoch) and len(arrays[0]) == width
+        ]
+        if found:
+            where = [place for place, _ in found]
+            values = np.array([arrays for _, arrays in found], dtype=float)
+            np.add.at(total, where, np.nan_to_num(values))
+            np.add.at(present, where, np.isfinite(values).astype(float))
+            np.add.at(counted, where, 1)
+    return Averages(counted, total / np.where(present, present, np.nan))
+
+
+def _arm(db: Connection, arm: Arm, names: list[str], epochs: list[int], width: int) -> ArmLayers:
+    averages = average(db, arm.runs, names, epochs, width)
+    (kept,) = averages.runs.nonzero()
+    return ArmLayers(
+        label=arm.label,
+        initializer=arm.initializer,
+        epochs=[epochs[place] for place in kept],
+        n=averages.runs[kept].tolist(),
+        statistics={
+            name: [series(row) for row in averages.means[kept, column]]
+            for column, name in enumerate(names)
+        },
+    )
+
+
+def _epochs(group: Group, question: LayersQuestion) -> list[int]:
+    span = whole_span(group)
+    return sorted({epoch for epoch in question.epoch if epoch in span} if question.epoch else span)
+
+
+def _check_size(sizes: Sequence[tuple[Group, int]]) -> None:
+    arms = [(arm, size) for group, size in sizes for arm in group.arms]
+    read = sum(size * sum(run.has_figures for run in arm.runs) for arm, size in arms)
+    given = sum(size for _, size in arms)
+    if read > MOST_READ or given > MOST_GIVEN:
+        raise Invalid(
+            f"This averages {read:,} figures into {given:,}, and the limits are {MOST_READ:,} and "
+            f"{MOST_GIVEN:,}. Ask for fewer statistics or epochs.",
+            field="statistic",
+        )

@@ -1,0 +1,94 @@
+"""From a run's curve to the one number that is compared."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from initlab_shared.comparison.questions import ComparisonQuestion
+from initlab_shared.comparison.scores import Trajectories
+from initlab_shared.errors import Invalid
+from initlab_shared.statistics.intervals import Floats
+
+Unit = Literal["accuracy", "loss", "epochs"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    question: ComparisonQuestion
+
+    @property
+    def unit(self) -> Unit:
+        if self.question.reach:
+            return "epochs"
+        return "accuracy" if self.question.metric.endswith("accuracy") else "loss"
+
+    @property
+    def sign(self) -> int:
+        """1 where higher is better, else -1."""
+        return 1 if self.unit == "accuracy" else -1
+
+    @property
+    def validation(self) -> str:
+        """The score by which an epoch or a rate is chosen."""
+        return f"validation_{self.question.metric.partition('_')[2]}"
+
+    def end(self, recipe: dict[str, Any]) -> int:
+        return recipe["epochs"] if self.question.epoch is None else self.question.epoch
+
+    def span(self, recipe: dict[str, Any]) -> range:
+        """The epochs that a value rests on."""
+        question, end = self.question, self.end(recipe)
+        if question.area or question.reach:
+            return range(int(question.metric.startswith("train")), end + 1)
+        if question.best_epoch:
+            return range(min(1, end), end + 1)
+        return range(end + 1 - (question.last or 1), end + 1)
+
+    def misfit(self, recipe: dict[str, Any]) -> Invalid | None:
+        """Why runs of this recipe cannot answer the question, if they cannot."""
+        question, end = self.question, self.end(recipe)
+        if end > recipe["epochs"]:
+            return Invalid(f"The runs end at epoch {recipe['epochs']}.", field="epoch")
+        if question.last and question.last > end:
+            return Invalid(f"There are not {question.last} epochs up to epoch {end}.", field="last")
+        if end == 0 and question.metric.startswith("train"):
+            return Invalid("There are no training scores at epoch 0.", field="metric")
+        choosing = [name for name in ("best_epoch", "best_rate") if getattr(question, name)]
+        needs = [*choosing, *(["metric"] if question.metric == self.validation else [])]
+        if needs and not recipe["validation_size"]:
+            message = "This needs a validation split: set recipe.validation_size for the runs."
+            return Invalid(message, field=needs[0])
+        return None
+
+    def values(self, arm: Trajectories, score: str, span: range) -> Floats:
+        """One for each run, which means something if it has a result. Infinity ranks worst."""
+        question = self.question
+        window = slice(span.start - arm.epochs.start, span.stop - arm.epochs.start)
+        curves = arm.scores[score][:, window]
+        if question.reach:
+            # An accuracy that was worked out in float32 may fall just short of the same fraction.
+            reached = curves >= question.reach - 1e-7
+            return np.where(reached.any(axis=1), reached.argmax(axis=1) + span.start, np.inf)
+        if question.best_epoch:
+            best = (self.sign * arm.scores[self.validation][:, window]).argmax(axis=1)
+            return curves[np.arange(len(curves)), best]
+        weights = np.ones(len(span))
+        weights[[0, -1]] = 0.5 if question.area else 1
+        return np.average(curves, axis=1, weights=weights)
+
+    def description(self) -> str:
+        question = self.question
+        score = question.metric.replace("train_", "training ").replace("_", " ")
+        end = "the last epoch" if question.epoch is None else f"epoch {question.epoch}"
+        if question.reach:
+            text = f"epochs to reach {question.reach * 100:g}% {score}, up to {end}"
+        elif question.best_epoch:
+            text = f"{score} at each run's best epoch on validation, up to {end}"
+        elif question.area:
+            text = f"mean height of the {score} curve up to {end}"
+        elif question.last and question.last > 1:
+            text = f"mean {score} of the {question.last} epochs up to {end}"
+        else:
+            text = f"{score} at {end}"
+        return f"{text}, each arm at its best rate on validation" if question.best_rate else text

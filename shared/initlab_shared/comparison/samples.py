@@ -1,0 +1,46 @@
+"""An arm's values on the metric, one for each seed that has a result."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from initlab_shared.results import ACTIVE, State
+from initlab_shared.statistics.intervals import Floats
+
+
+@dataclass(frozen=True)
+class Sample:
+    label: str
+    seeds: NDArray[np.int64]
+    """In rising order."""
+    values: Floats
+    """Infinite for a run that ranks worst."""
+    diverged: NDArray[np.bool_]
+    """By the epoch compared."""
+    states: Counter[State] = field(default_factory=Counter)
+    """Of all the planned runs that the verdict rests on."""
+
+    @property
+    def unfinished(self) -> int:
+        return sum(self.states[state] for state in ACTIVE)
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether runs are missing by someone's choice, or for now."""
+        return bool(self.unfinished or self.states["cancelled"])
+
+    @property
+    def sound(self) -> NDArray[np.bool_]:
+        """The runs that neither diverged nor rank worst."""
+        return ~self.diverged & np.isfinite(self.values)
+
+
+def mean(values: Floats) -> float | None:
+    return float(values.mean()) if len(values) and np.isfinite(values).all() else None
+
+
+def has_spread(values: Floats) -> bool:
+    """Whether a standard deviation can be worked out."""
+    return len(values) > 1 and bool(np.isfinite(values).all())

@@ -1,0 +1,64 @@
+"""Whether two arms start at different scales, going by the std measured at epoch 0."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+from sqlalchemy import Connection
+
+from initlab_shared.comparison import layers
+from initlab_shared.comparison.runs import Arm
+from initlab_shared.statistics.intervals import Floats
+
+_TOLERANCE = log(1.03)
+_STANDARD_ERRORS = 4
+
+
+@dataclass(frozen=True)
+class Scale:
+    std: Floats
+    """Of each conv and linear layer, averaged over seeds."""
+    noise: Floats
+    """The standard error of its logarithm."""
+
+
+@dataclass(frozen=True)
+class ScaleGap:
+    ratio: float
+    """The median over the layers that differ or, if none does, over all."""
+    differing: int
+    layers: int
+
+
+def initial_scales(db: Connection, arms: Sequence[Arm]) -> list[Scale | None]:
+    found = layers.describe(db, [run for arm in arms for run in arm.runs])
+    drawn = np.array([layer.kind != "norm" for layer in found], dtype=bool)
+    weights = np.array([layer.weights for layer in found])[drawn]
+    scales: list[Scale | None] = []
+    for arm in arms:
+        averages = layers.average(db, arm.runs, ["std", "excess_kurtosis"], [0], len(found))
+        std, kurtosis = averages.means[0][:, drawn]
+        runs = int(averages.runs[0])
+        scales.append(scale_of(std, kurtosis, weights * runs) if runs and len(std) else None)
+    return scales
+
+
+def scale_of(std: Floats, kurtosis: Floats, draws: Floats) -> Scale:
+    """The log of the std of n draws has variance (excess kurtosis + 2) / 4n.
+
+    Small layers rarely hold the far tail, so every layer goes by the greatest kurtosis.
+    """
+    return Scale(std, np.sqrt((np.nan_to_num(kurtosis).max() + 2).clip(2) / (4 * draws)))
+
+
+def scale_gap(arm: Scale | None, baseline: Scale | None) -> ScaleGap | None:
+    """A layer differs by more than 3%, on top of four standard errors."""
+    if arm is None or baseline is None:
+        return None
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        ratios = np.where(arm.std == baseline.std, 1, arm.std / baseline.std)
+        allowed = _TOLERANCE + _STANDARD_ERRORS * np.hypot(arm.noise, baseline.noise)
+        differs = np.abs(np.log(ratios)) > allowed
+    typical = np.median(ratios[differs] if differs.any() else ratios)
+    return ScaleGap(float(typical), int(differs.sum()), len(ratios))

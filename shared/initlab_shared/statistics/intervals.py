@@ -1,0 +1,60 @@
+"""Means with Student's t intervals."""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LEVEL = 0.05
+"""Of every test; intervals cover the other 95%."""
+
+Floats = NDArray[np.float64]
+
+
+def critical_t(freedom: Any, level: float = LEVEL) -> Any:
+    """The value that |T| exceeds with probability `level`, for one or many degrees of freedom."""
+    from scipy.special import stdtrit
+
+    return -stdtrit(freedom, level / 2)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean or a difference of means, with its standard error and degrees of freedom."""
+
+    value: float
+    error: float
+    freedom: float
+
+    def interval(self) -> tuple[float, float]:
+        half = float(critical_t(self.freedom)) * self.error
+        return self.value - half, self.value + half
+
+
+def mean_of(values: Floats) -> Estimate:
+    """Of two or more finite values. A spread that is only rounding counts as none."""
+    mean, std = float(values.mean()), float(values.std(ddof=1))
+    error = std / sqrt(len(values)) if std > 1e-12 * abs(mean) else 0.0
+    return Estimate(mean, error, len(values) - 1)
+
+
+def mean_present(values: Floats) -> Floats:
+    """The mean along the first axis, where NaN stands for a run that has no figure yet."""
+    present = ~np.isnan(values)
+    with np.errstate(invalid="ignore", over="ignore"):
+        mean: Floats = np.where(present, values, 0).sum(axis=0) / present.sum(axis=0)
+    return mean
+
+
+def bands(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """`mean_present`, and its interval's lower and upper ends, which need two finite figures."""
+    present = ~np.isnan(values)
+    n, mean = present.sum(axis=0), mean_present(values)
+    # The quantile is slow, and the counts take few values.
+    counts, where = np.unique(n, return_inverse=True)
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        squares = (np.where(present, values - mean, 0) ** 2).sum(axis=0)
+        half = critical_t(counts - 1)[where].reshape(n.shape) * np.sqrt(squares / (n * (n - 1)))
+        return mean, mean - half, mean + half
