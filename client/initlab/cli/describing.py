@@ -1,0 +1,113 @@
+"""A job, an analysis or an experiment, for people to read."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from initlab import references, terminal
+from initlab.cli import verdicts
+from initlab.cli.common import Json, print_json, say
+from initlab.references import Reference
+
+if TYPE_CHECKING:
+    from initlab.connection import Connection
+
+_CURVE_COLUMNS = {
+    "epoch": ("epoch>", "d"),
+    "train_loss": ("train loss>", ".4f"),
+    "train_accuracy": ("train acc.>", ".2%"),
+    "validation_loss": ("val. loss>", ".4f"),
+    "validation_accuracy": ("val. acc.>", ".2%"),
+    "test_loss": ("test loss>", ".4f"),
+    "test_accuracy": ("test acc.>", ".2%"),
+    "learning_rate": ("rate>", ".3g"),
+    "seconds": ("seconds>", ".1f"),
+}
+_LAYER_COLUMNS = {
+    "layer": ("layer", ""),
+    "count": ("weights>", ",d"),
+    "std": ("std>", ".3g"),
+    "excess_kurtosis": ("excess kurtosis>", ".2f"),
+    "loglog_slope": ("log-log slope>", ".2f"),
+    "loglog_r2": ("R²>", ".2f"),
+}
+_ANALYSIS_COLUMNS = _LAYER_COLUMNS | {
+    "gaussian_r2": ("R² of noise>", ".2f"),
+    "tail_verdict": ("tail", ""),
+}
+_TRAINING_COLUMNS = _LAYER_COLUMNS | {
+    "gradient_norm": ("gradient>", ".3g"),
+    "activation_std": ("output std>", ".3g"),
+    "distinct_units": ("distinct units>", "d"),
+}
+
+
+def show(connection: "Connection", reference: Reference, view: Json, as_json: bool) -> None:
+    """As JSON, an experiment has its `comparison` and a job its `epochs`."""
+    from initlab import waiting
+
+    if reference.kind == "experiment":
+        view = view | {"comparison": connection.get(references.comparison(reference))}
+    elif reference.kind == "job":
+        view = view | {"epochs": connection.items(f"{reference.path}/epochs")}
+    if as_json:
+        return print_json(view)
+    name = f" ({view['name']})" if view["name"] else ""
+    say(f"{reference}{name}: {waiting.summary(reference, view)}", bold=True)
+    for line in filter(None, (waiting.why_waiting(connection, reference, view), view.get("error"))):
+        say(line)
+    _facts({"owner": view["owner"], "tags": ", ".join(view["tags"]), "notes": view["notes"]})
+    if reference.kind == "experiment":
+        return _experiment(connection, view)
+    return _job(view) if reference.kind == "job" else _analysis(view)
+
+
+def layers(items: list[Json]) -> None:
+    _figures(_TRAINING_COLUMNS, items)
+
+
+def moment(text: str | None) -> str:
+    return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M}" if text else ""
+
+
+def figure(value: Any, style: str) -> str:
+    return "" if value is None else format(value, style)
+
+
+def assignments(values: Json) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items() if value is not None)
+
+
+def _facts(facts: dict[str, str]) -> None:
+    for name, value in facts.items():
+        if value:
+            say(f"  {name:12}{value}")
+
+
+def _figures(columns: dict[str, tuple[str, str]], items: list[Json]) -> None:
+    if items:
+        say()
+        rows = ([figure(i[name], style) for name, (_, style) in columns.items()] for i in items)
+        terminal.table([heading for heading, _ in columns.values()], rows)
+
+
+def _job(view: Json) -> None:
+    spec = view["spec"]
+    parts = {name: assignments(value) for name, value in spec.items() if isinstance(value, dict)}
+    rest = {name: value for name, value in spec.items() if name not in parts}
+    _facts(parts | {"run": assignments(rest), "ran on": assignments(view["provenance"] or {})})
+    _figures(_CURVE_COLUMNS, view["epochs"])
+    for finding in view["findings"]:
+        say(finding["message"], fg="yellow")
+
+
+def _analysis(view: Json) -> None:
+    _facts({"source": assignments(view["spec"]["source"]), "sha256": view["sha256"]})
+    _figures(_ANALYSIS_COLUMNS, view["layers"])
+
+
+def _experiment(connection: "Connection", view: Json) -> None:
+    _facts({"page": f"{connection.url}/experiments/{view['id']}"})
+    if view["progress"]["failed"]:
+        for job in connection.search("/v1/jobs", {"experiment": view["id"], "state": "failed"}, 3):
+            say(f"Job {job['id']} failed: {job['error']}", fg="red")
+    verdicts.show(view["comparison"])

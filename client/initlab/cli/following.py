@@ -1,0 +1,74 @@
+"""From sending a request to printing its result and choosing the exit code."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from initlab import terminal
+from initlab.cli import describing
+from initlab.cli.common import Exit, Json, fail, print_json, remark, say
+from initlab.references import Kind, Reference
+
+if TYPE_CHECKING:
+    from initlab.connection import Connection
+
+
+@dataclass(frozen=True)
+class Manner:
+    wait: bool = True
+    timeout: float | None = None
+    as_json: bool = False
+
+
+def plan(connection: "Connection", path: str, body: Json, as_json: bool) -> None:
+    reply = connection.send("POST", path, body, {"dry_run": True})
+    if as_json:
+        return print_json(reply)
+    say(f"{reply['job_count']} jobs: {reply['new_count']} to run, {reply['reused_count']} reused.")
+    say(f"Arms: {', '.join(reply['labels'])}")
+    say(f"Device {reply['device']}, precision {reply['precision']}.")
+    seconds = reply["estimated_seconds"]
+    estimate = "" if seconds is None else f"About {timedelta(seconds=round(seconds))}. "
+    return say(f"{estimate}{reply['estimate_basis']}")
+
+
+def queue(
+    connection: "Connection", kind: Kind, path: str, body: Json | None, manner: Manner
+) -> None:
+    reply = connection.send("POST", path, body)
+    reference = Reference(kind, reply["id"])
+    if kind == "experiment":
+        new, reused = len(reply["new_job_ids"]), len(reply["reused_job_ids"])
+        remark(f"{reference}: {new} jobs queued, {reused} reused.")
+    elif reply["reused"]:
+        remark(f"{reference} is the same, and is reused. --force runs it again.")
+    if manner.wait:
+        finish(connection, reference, manner)
+    elif manner.as_json:
+        print_json(reply)
+    else:
+        say(reference.short)
+
+
+def finish(connection: "Connection", reference: Reference, manner: Manner) -> None:
+    from initlab import waiting
+
+    try:
+        with terminal.progress(str(reference)) as report:
+            view = waiting.wait(connection, reference, manner.timeout, report)
+    except KeyboardInterrupt:
+        remark(f"{reference} goes on. `initlab cancel {reference.short}` stops it.")
+        raise
+    describing.show(connection, reference, view, manner.as_json)
+    require_result(reference, view)
+
+
+def require_result(reference: Reference, view: Json) -> None:
+    """A run that diverged has a result, and so is no failure."""
+    if reference.kind == "experiment":
+        lost = view["progress"]["failed"] + view["progress"]["cancelled"]
+    else:
+        lost = view["state"] in ("failed", "cancelled")
+    if lost:
+        what = f"has no result for {lost} of its jobs" if "job_ids" in view else "has no result"
+        fail(f"{reference} {what}. `initlab retry {reference.short}` asks again.", Exit.FAILED)

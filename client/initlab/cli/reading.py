@@ -1,0 +1,189 @@
+"""Commands that ask the service, and change nothing."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from initlab import references, terminal
+from initlab.cli import describing, verdicts
+from initlab.cli.common import (
+    Json,
+    connect,
+    filters_argument,
+    given,
+    json_option,
+    print_json,
+    query_of,
+    remark,
+    say,
+)
+from initlab.cli.describing import figure, moment
+from initlab.errors import Invalid
+
+_limit = click.option(
+    "--limit", default=30, show_default=True, type=click.IntRange(0), help="0 lists all."
+)
+
+
+@click.command()
+@click.argument("what", nargs=-1, required=True, metavar="EXPERIMENT | NAME=VALUE...")
+@click.option("--baseline", help="The label of the arm to compare with.")
+@click.option("--metric", help="Such as test_loss. By default test_accuracy.")
+@click.option("--epoch", type=int, help="As the runs stood after this epoch.")
+@click.option("--last", type=int, help="The mean of the last so many epochs.")
+@click.option("--area", is_flag=True, help="The area under the curve.")
+@click.option("--reach", type=float, help="The epochs needed to reach this accuracy, as 0.6.")
+@click.option("--best-epoch", is_flag=True, help="Each run at its best validation epoch.")
+@click.option("--best-rate", is_flag=True, help="Each arm at its best learning rate.")
+@click.option("--margin", type=float, help="Test for equivalence within this; 0.01 is a point.")
+@click.option("--gap", type=float, help="Say how many seeds would settle this difference.")
+@json_option
+def compare(what: tuple[str, ...], as_json: bool, **question: Any) -> None:
+    """Print the verdicts on an experiment, or on filtered jobs.
+
+    \b
+      initlab compare e3 --epoch 1
+      initlab compare network=resnet32 tag=pilot --metric test_loss
+    """
+    experiment = None if "=" in what[0] else references.experiment(what[0])
+    query = query_of(what[1:] if experiment else what) | given(question)
+    reply = connect().get(references.comparison(experiment), query)
+    (print_json if as_json else verdicts.show)(reply)
+
+
+@click.command()
+@click.argument("id")
+@click.option("--layers", metavar="EPOCH", help="A job's layers at this epoch, or `last`.")
+@json_option
+def show(id: str, layers: str | None, as_json: bool) -> None:
+    """Print a job, an analysis or an experiment as it stands."""
+    connection = connect()
+    reference = references.find(connection, id)
+    if layers is None:
+        return describing.show(connection, reference, connection.get(reference.path), as_json)
+    if reference.kind != "job":
+        raise Invalid("--layers is for a job. `initlab export layers` takes an experiment too.")
+    items = connection.items(f"{reference.path}/layers", {"epoch": layers})
+    if not items:
+        remark(f"{reference} has no figures for epoch {layers}.")
+    return (print_json if as_json else describing.layers)(items)
+
+
+@click.command()
+@filters_argument
+@click.option("--sort", help="A filter's name, after - for descending order.")
+@click.option("--analyses", is_flag=True, help="List analyses instead.")
+@_limit
+@json_option
+def jobs(
+    filters: tuple[str, ...], sort: str | None, analyses: bool, limit: int, as_json: bool
+) -> None:
+    """List jobs, newest first.
+
+    \b
+      initlab jobs state=queued,running
+      initlab jobs initializer=nspl recipe.learning_rate=0.01..0.1 --sort -test_accuracy
+    """
+    query = query_of(filters) | given({"sort": sort})
+    if analyses:
+        headings = ("id>", "state", "source", "name", "owner", "created")
+        return _list(_search("/v1/analyses", query, limit), as_json, headings, _analysis_row)
+    headings = ("id>", "state", "network", "initializer", "seed>", "epoch>", "test acc.>")  # type: ignore[assignment]
+    items = _search("/v1/jobs", query, limit)
+    return _list(items, as_json, (*headings, "name", "owner"), _job_row)
+
+
+@click.command()
+@filters_argument
+@_limit
+@json_option
+def experiments(filters: tuple[str, ...], limit: int, as_json: bool) -> None:
+    """List experiments, newest first. Filter by owner, name, tag or state."""
+
+    def row(item: Json) -> tuple[object, ...]:
+        progress = item["progress"]
+        done = f"{progress['fraction']:.0%} of {progress['total']}"
+        about = (item["name"], ", ".join(item["labels"]), item["owner"], moment(item["created_at"]))
+        return f"e{item['id']}", item["state"], done, *about
+
+    headings = ("id>", "state", "jobs>", "name", "arms", "owner", "created")
+    _list(_search("/v1/experiments", query_of(filters), limit), as_json, headings, row)
+
+
+@click.command()
+@json_option
+def workers(as_json: bool) -> None:
+    """List the live workers."""
+
+    def row(item: Json) -> tuple[object, ...]:
+        trouble = " ".join(filter(None, [item["paused"], *item["lacks"].values()]))
+        running = ", ".join(map(str, item["jobs"]))
+        return item["id"], item["device"], item["device_name"], item["slots"], running, trouble
+
+    headings = ("worker", "class", "device", "slots>", "jobs", "trouble")
+    _list(connect().items("/v1/workers"), as_json, headings, row)
+
+
+def _catalogue(kind: str) -> click.Command:
+    @click.command(kind, help=f"List the {kind}, with their options and defaults.")
+    @json_option
+    def command(as_json: bool) -> None:
+        items = connect().items(f"/v1/{kind}")
+        if as_json:
+            return print_json(items)
+        for item in items:
+            say(item["name"], bold=True)
+            say(f"  {item['description']}")
+            options = item["options"].get("properties", {}).items()
+            defaults = (f"{name}={schema.get('default', '?')}" for name, schema in options)
+            say(f"  Options: {', '.join(defaults) or 'none'}", dim=True)
+        return None
+
+    return command
+
+
+networks, initializers = _catalogue("networks"), _catalogue("initializers")
+
+
+def _search(path: str, query: Json, limit: int) -> list[Json]:
+    if not limit:
+        return connect().search(path, query, None)
+    items = connect().search(path, query, limit + 1)
+    if len(items) > limit:
+        remark(f"These are the first {limit}. --limit 0 lists all.")
+    return items[:limit]
+
+
+def _list(
+    items: list[Json], as_json: bool, headings: Sequence[str], row: Callable[[Json], Sequence[Any]]
+) -> None:
+    if as_json:
+        print_json(items)
+    elif items:
+        terminal.table(headings, map(row, items))
+        for reason in dict.fromkeys(filter(None, (item.get("waiting") for item in items))):
+            remark(f"Queued: {reason}")
+    else:
+        remark("There are none.")
+
+
+def _job_row(job: Json) -> tuple[object, ...]:
+    spec = job["spec"]
+    labels = (request["label"] for request in job["requests"])
+    arm = next(filter(None, labels), spec["initializer"]["name"])
+    epoch = f"{job['epoch'] or 0}/{spec['recipe']['epochs']}"
+    run = (spec["network"]["name"], arm, spec["seed"], epoch, figure(job["test_accuracy"], ".2%"))
+    return job["id"], job["state"], *run, job["name"], job["owner"]
+
+
+def _analysis_row(item: Json) -> tuple[object, ...]:
+    source = describing.assignments(item["spec"]["source"])
+    return (
+        item["id"],
+        item["state"],
+        source,
+        item["name"],
+        item["owner"],
+        moment(item["created_at"]),
+    )

@@ -1,0 +1,61 @@
+"""Starting the service's processes."""
+
+import os
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+import click
+
+from initlab.cli.common import remark, say
+
+_host = click.option(
+    "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs tokens."
+)
+_port = click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
+
+
+@click.command()
+@_host
+@_port
+def serve(host: str, port: int) -> None:
+    """Run the whole service on this machine, until Ctrl-C.
+
+    It migrates the database, and starts the API and a worker, or one worker for each GPU. With no
+    settings it keeps everything in ~/.initlab and needs no other server.
+    """
+    from initlab import embedded
+
+    with suppress(KeyboardInterrupt), embedded.running(host, port, os.environ) as service:
+        say(f"initlab is at {service.url}", bold=True)
+        remark("Its results page is there, and its API's docs at /docs. Ctrl-C stops it.")
+        while True:
+            service.require_alive()
+            time.sleep(0.2)
+
+
+@click.command()
+@_host
+@_port
+def api(host: str, port: int) -> None:
+    """Run the API alone."""
+    _become("initlab_api", host, str(port))
+
+
+@click.command()
+def worker() -> None:
+    """Run one worker: on the first visible GPU, or else on the CPU."""
+    _become("initlab_worker")
+
+
+@click.command()
+def migrate() -> None:
+    """Bring the database's schema up to date."""
+    _become("initlab_migrations")
+
+
+def _become(module: str, *arguments: str) -> NoReturn:
+    """Replace this process, so that a supervisor's signals reach the real one."""
+    from initlab.embedded import PYTHON
+
+    os.execv(PYTHON[0], [*PYTHON, "-m", module, *arguments])

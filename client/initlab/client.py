@@ -1,0 +1,228 @@
+"""`initlab.Client`. Its replies are the models that the API is documented with."""
+
+import json
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
+
+from pydantic import BaseModel
+
+from initlab import figures, references, requests, terminal, waiting
+from initlab.connection import Connection, Json
+from initlab.errors import Invalid
+from initlab.figures import Figure
+from initlab.references import COLLECTIONS, Kind, Reference
+from initlab_shared.catalogue import CatalogueEntry
+from initlab_shared.comparison.replies import Comparison
+from initlab_shared.store.experiments_replies import (
+    Experiment,
+    ExperimentSummary,
+    Plan,
+    SubmittedExperiment,
+)
+from initlab_shared.views import (
+    Analysis,
+    AnalysisSummary,
+    Job,
+    SubmittedAnalysis,
+    SubmittedJob,
+)
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+M = TypeVar("M", bound=BaseModel)
+File = str | PathLike[str]
+Request = Mapping[str, Any] | File | None
+Work = Job | AnalysisSummary | ExperimentSummary
+Target = Work | int | str
+"""What a call returned, or an id: `12` for a job or an analysis, `"e3"` for an experiment."""
+AnExperiment = ExperimentSummary | int | str
+
+_SUBMITTED: dict[Kind, Any] = {
+    "job": SubmittedJob,
+    "analysis": SubmittedAnalysis,
+    "experiment": SubmittedExperiment,
+}
+_READ: dict[Kind, Any] = {"job": Job, "analysis": Analysis, "experiment": Experiment}
+
+
+class Client:
+    """A service at `url` (INITLAB_URL, or else this machine's), as `token` (INITLAB_TOKEN).
+
+    While the service is down, a call is tried again for `patience` seconds.
+    In filters and overrides, `recipe__epochs` stands for `recipe.epochs`.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, patience: float = 30
+    ) -> None:
+        self._connection = Connection(url, token, patience)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    def submit(
+        self, request: Request = None, /, **overrides: Any
+    ) -> SubmittedJob | SubmittedExperiment | SubmittedAnalysis:
+        """Queue what a mapping, a YAML or JSON file, or the keywords describe. It does not wait."""
+        kind, body = _compose(request, overrides)
+        reply = self._connection.send("POST", COLLECTIONS[kind], body)
+        return _typed(_SUBMITTED[kind], reply)  # type: ignore[no-any-return]
+
+    def plan(self, request: Request = None, /, **overrides: Any) -> Plan:
+        """What an experiment would run and reuse, and for how long. Nothing is queued."""
+        body = requests.as_grid(*_compose(request, overrides))
+        path = COLLECTIONS["experiment"]
+        return _typed(Plan, self._connection.send("POST", path, body, {"dry_run": True}))
+
+    def extend(self, experiment: AnExperiment, /, **more: Any) -> SubmittedExperiment:
+        """Add `seeds` or `initializers`."""
+        path = f"{_experiment(experiment).path}/extend"
+        return _typed(SubmittedExperiment, self._connection.send("POST", path, more))
+
+    def upload(self, weights: File) -> int:
+        """Store a safetensors file, for `submit(source={"upload": id})`."""
+        return self._connection.upload(Path(weights))
+
+    @overload
+    def wait(self, target: Job, timeout: float | None = ..., progress: bool = ...) -> Job: ...
+    @overload
+    def wait(
+        self, target: ExperimentSummary, timeout: float | None = ..., progress: bool = ...
+    ) -> Experiment: ...
+    @overload
+    def wait(
+        self, target: AnalysisSummary, timeout: float | None = ..., progress: bool = ...
+    ) -> Analysis: ...
+    @overload
+    def wait(
+        self, target: int | str, timeout: float | None = ..., progress: bool = ...
+    ) -> Job | Experiment | Analysis: ...
+    def wait(self, target: Target, timeout: float | None = None, progress: bool = True) -> Any:
+        """The work once it has ended, in whichever state. Raises `WaitTimeout`."""
+        reference = self._find(target)
+        with terminal.progress(str(reference), shown=progress) as report:
+            view = waiting.wait(self._connection, reference, timeout, report)
+        return _typed(_READ[reference.kind], view)
+
+    def job(self, id: int) -> Job:
+        return _typed(Job, self._connection.get(Reference("job", int(id)).path))
+
+    def analysis(self, id: int) -> Analysis:
+        return _typed(Analysis, self._connection.get(Reference("analysis", int(id)).path))
+
+    def experiment(self, experiment: AnExperiment) -> Experiment:
+        return _typed(Experiment, self._connection.get(_experiment(experiment).path))
+
+    def jobs(self, limit: int | None = None, **filters: Any) -> list[Job]:
+        """All that match, newest first unless there is a `sort`."""
+        return self._search(Job, "job", filters, limit)
+
+    def experiments(self, limit: int | None = None, **filters: Any) -> list[ExperimentSummary]:
+        return self._search(ExperimentSummary, "experiment", filters, limit)
+
+    def analyses(self, limit: int | None = None, **filters: Any) -> list[AnalysisSummary]:
+        return self._search(AnalysisSummary, "analysis", filters, limit)
+
+    def catalogue(self, of: Literal["networks", "initializers"]) -> list[CatalogueEntry]:
+        return [_typed(CatalogueEntry, item) for item in self._connection.items(f"/v1/{of}")]
+
+    def compare(self, experiment: AnExperiment | None = None, /, **question: Any) -> Comparison:
+        """Verdicts on an experiment or, without one, on the jobs that match the filters."""
+        path = references.comparison(None if experiment is None else _experiment(experiment))
+        return _typed(Comparison, self._connection.get(path, _query(question)))
+
+    def frame(
+        self,
+        target: Target | None = None,
+        table: Literal["jobs", "epochs", "layers"] = "jobs",
+        **filters: Any,
+    ) -> "DataFrame":
+        """A row for each job, epoch or layer of the target's jobs, or of those that match."""
+        from pandas import json_normalize
+
+        reference = None if target is None else self._find(target)
+        if reference and reference.kind == "analysis":
+            return json_normalize(self._connection.get(reference.path)["layers"])
+        query = _query(filters) | (reference.as_filter() if reference else {})
+        lines = b"".join(self._connection.chunks(f"/v1/exports/{table}.jsonl", query))
+        frame = json_normalize([json.loads(line) for line in lines.splitlines()])
+        return frame.rename(columns=lambda name: name.removeprefix("spec."))
+
+    def figures(self, target: Target) -> Json:
+        """The index of the figures and tables that the target has."""
+        return self._connection.get(f"{self._find(target).path}/figures")
+
+    def figure(self, target: Target, name: str, **options: Any) -> Figure:
+        return Figure(self._connection, self._find(target), name, _query(options))
+
+    def table(
+        self, target: Target, name: str, format: Literal["md", "tex"] = "md", **options: Any
+    ) -> str:
+        path = figures.address(self._find(target), name, format)
+        return b"".join(self._connection.chunks(path, _query(options))).decode()
+
+    def save_weights(self, job: Job | int, target: File) -> None:
+        """A job's final weights, as a safetensors file."""
+        self._connection.save(f"{self._find(job).path}/weights", Path(target))
+
+    def edit(self, target: Target, /, **changes: Any) -> None:
+        """Change its `name`, `tags`, `notes` or `priority`, or an experiment's `baseline`."""
+        self._connection.send("PATCH", self._find(target).path, changes)
+
+    def cancel(self, target: Target) -> None:
+        """Withdraw your request. A run stops unless someone else still wants it."""
+        self._connection.send("POST", f"{self._find(target).path}/cancel")
+
+    def retry(self, target: Target) -> SubmittedJob | SubmittedExperiment | SubmittedAnalysis:
+        """Ask again for what failed or was cancelled."""
+        reference = self._find(target)
+        reply = self._connection.send("POST", f"{reference.path}/retry")
+        return _typed(_SUBMITTED[reference.kind], reply)  # type: ignore[no-any-return]
+
+    def delete(self, target: Target) -> None:
+        """Delete your request, and its results unless someone else asked for them."""
+        self._connection.send("DELETE", self._find(target).path)
+
+    def _find(self, target: Target) -> Reference:
+        match target:
+            case Job():
+                return Reference("job", target.id)
+            case AnalysisSummary():
+                return Reference("analysis", target.id)
+            case ExperimentSummary():
+                return Reference("experiment", target.id)
+        return references.find(self._connection, target)
+
+    def _search(self, model: type[M], kind: Kind, filters: Json, most: int | None) -> list[M]:
+        items = self._connection.search(COLLECTIONS[kind], _query(filters), most)
+        return [_typed(model, item) for item in items]
+
+
+def _typed(model: type[M], reply: Json) -> M:
+    return model.model_validate(reply)
+
+
+def _experiment(given: Any) -> Reference:
+    if isinstance(given, Job | AnalysisSummary):
+        raise Invalid("This takes an experiment. Submit with `seeds` to get one.")
+    return references.experiment(given.id if isinstance(given, ExperimentSummary) else given)
+
+
+def _query(keywords: Json) -> Json:
+    plain = {name: v.id if isinstance(v, Work) else v for name, v in keywords.items()}
+    return _dotted(plain)
+
+
+def _dotted(keywords: Json) -> Json:
+    return {name.replace("__", "."): value for name, value in keywords.items()}
+
+
+def _compose(request: Request, overrides: Json) -> tuple[Kind, Json]:
+    given = requests.read(Path(request)) if isinstance(request, str | PathLike) else request
+    return requests.compose(given or {}, _dotted(overrides))

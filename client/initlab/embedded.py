@@ -1,0 +1,125 @@
+"""The whole service on one machine: migrations, an API and workers, as child processes."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from initlab.child import GRACE_SECONDS
+from initlab.errors import Unavailable
+
+PYTHON = (sys.executable, "-P")
+"""Without -P, a folder named like a package where the command is run would shadow it."""
+
+
+class Embedded:
+    def __init__(self, environment: Mapping[str, str], log: IO[bytes] | None) -> None:
+        self._environment, self._log = dict(environment), log
+        self._children: dict[subprocess.Popen[bytes], str] = {}
+        self.url = ""
+
+    def start(self, host: str, port: int) -> None:
+        """Returns once the API answers. Port 0 is any free one."""
+        address = _free_address(host, port)
+        if self._spawn("migration", "initlab_migrations").wait():
+            raise Unavailable("The database could not be brought up to date.")
+        self.stop()
+        self._spawn("API", "initlab_api", host, str(address[1]))
+        for own in worker_environments(self._environment):
+            self._spawn("worker", "initlab_worker", **own)
+        while not _accepts(address):
+            self.require_alive()
+            time.sleep(0.05)
+        self.url = f"http://{f'[{address[0]}]' if ':' in address[0] else address[0]}:{address[1]}"
+
+    def require_alive(self) -> None:
+        for child, role in self._children.items():
+            if (status := child.poll()) is not None:
+                how = f"signal {-status}" if status < 0 else f"status {status}"
+                raise Unavailable(f"The {role} ended with {how}, so the service has stopped.")
+
+    def stop(self) -> None:
+        for child in self._children:
+            if child.stdin:
+                child.stdin.close()
+        deadline = time.monotonic() + GRACE_SECONDS
+        for child in self._children:
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(max(0, deadline - time.monotonic()))
+            child.kill()  # A frozen child does not notice its pipe.
+            child.wait()
+        self._children.clear()
+
+    def _spawn(self, role: str, *arguments: str, **own: str) -> subprocess.Popen[bytes]:
+        child = subprocess.Popen(
+            [*PYTHON, "-m", "initlab.child", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            env=self._environment | own,
+            # The terminal's signals come to us alone, so every way of ending is the same one.
+            start_new_session=True,
+        )
+        self._children[child] = role
+        return child
+
+
+@contextmanager
+def running(
+    host: str, port: int, environment: Mapping[str, str], log: IO[bytes] | None = None
+) -> Iterator[Embedded]:
+    """The service, for as long as the block lasts. SIGTERM and SIGHUP end it as Ctrl-C does."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, signal.default_int_handler)
+    tokens = {"INITLAB_REQUIRE_TOKENS": environment.get("INITLAB_REQUIRE_TOKENS") or "false"}
+    service = Embedded({**environment, **tokens}, log)
+    try:
+        service.start(host, port)
+        yield service
+    finally:
+        service.stop()
+
+
+def worker_environments(environment: Mapping[str, str]) -> list[dict[str, str]]:
+    """One worker for each GPU where there are several, and else one."""
+    if environment.get("INITLAB_DEVICE") == "cpu" or (count := _gpu_count(environment)) < 2:
+        return [{}]
+    visible = environment.get("CUDA_VISIBLE_DEVICES")
+    devices = visible.split(",")[:count] if visible else range(count)
+    return [{"CUDA_VISIBLE_DEVICES": str(device).strip()} for device in devices]
+
+
+def _gpu_count(environment: Mapping[str, str]) -> int:
+    """torch has the last word, but takes seconds to load: ask only where there is a driver."""
+    if not shutil.which("nvidia-smi"):
+        return 0
+    ask = [*PYTHON, "-c", "import sys, torch; sys.exit(64 + torch.cuda.device_count())"]
+    return subprocess.run(ask, env=environment, capture_output=True).returncode - 64
+
+
+def _free_address(host: str, port: int) -> tuple[str, int]:
+    """Where this machine will reach the API, found before anything slow is started."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        with socket.create_server((host, port), family=family) as probe:
+            bound, port = probe.getsockname()[:2]
+    except OSError as error:
+        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "No such address"
+        raise Unavailable(
+            f"Cannot listen on {host} port {port}: {reason}. "
+            "If initlab is not there already, choose another --port or --host."
+        ) from None
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound, bound), port
+
+
+def _accepts(address: tuple[str, int]) -> bool:
+    with suppress(OSError), socket.create_connection(address, timeout=1):
+        return True
+    return False

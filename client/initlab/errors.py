@@ -1,0 +1,44 @@
+"""What the client raises. The service's own errors arrive as the class that it raised."""
+
+from initlab_shared.errors import (
+    Conflict,
+    Forbidden,
+    Gone,
+    InitlabError,
+    Invalid,
+    NotFound,
+    TooLarge,
+    TooMany,
+    Unauthorized,
+    Unavailable,
+)
+
+__all__ = [
+    "Conflict",
+    "Forbidden",
+    "Gone",
+    "InitlabError",
+    "Invalid",
+    "NotFound",
+    "TooLarge",
+    "TooMany",
+    "Unauthorized",
+    "Unavailable",
+    "Unreachable",
+    "WaitTimeout",
+]
+
+
+class Unreachable(Unavailable):
+    """No answer came from the service's address."""
+
+
+class WaitTimeout(InitlabError, TimeoutError):
+    """The work had not ended in the time given. It goes on."""
+
+
+def for_status(status: int) -> type[InitlabError]:
+    if status in (502, 504):  # From a proxy, while the API behind it restarts.
+        return Unavailable
+    kinds = (kind for kind in InitlabError.__subclasses__() if kind.status == status != 500)
+    return next(kinds, InitlabError)

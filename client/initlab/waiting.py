@@ -1,0 +1,77 @@
+"""Following work to its end, through restarts of the service."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from initlab.connection import Connection, Json
+from initlab.errors import Unavailable, WaitTimeout
+from initlab.references import Reference
+
+_LONGEST_OUTAGE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Update:
+    """Where some work stands."""
+
+    fraction: float
+    summary: str
+    note: str = ""
+    """Why nothing is happening, if nothing is."""
+
+
+def wait(
+    connection: Connection,
+    reference: Reference,
+    timeout: float | None,
+    report: Callable[[Update], None],
+) -> Json:
+    """The job, analysis or experiment once it has ended."""
+    started = answered = time.monotonic()
+    update = Update(0, "")
+    while True:
+        try:
+            view = connection.get(reference.path, retry=False)
+            update, answered = _describe(connection, reference, view), time.monotonic()
+            if view["state"] not in ("queued", "running"):
+                report(update)
+                return view
+        except Unavailable as error:
+            if not update.summary or time.monotonic() - answered > _LONGEST_OUTAGE_SECONDS:
+                raise
+            update = replace(update, note=f"Trying again. {error}")
+        report(update)
+        waited = time.monotonic() - started
+        if timeout is not None and waited >= timeout:
+            standing = f"{update.summary}. {update.note}".strip()
+            raise WaitTimeout(f"{reference} goes on after {timeout:g} s: {standing}")
+        # A short run is seen to end at once, and a long one costs the service little.
+        time.sleep(min(0.1 + waited / 20, 2, (timeout or float("inf")) - waited))
+
+
+def summary(reference: Reference, view: Json) -> str:
+    if reference.kind == "experiment":
+        progress = view["progress"]
+        states = (state for state in progress if state not in ("total", "fraction"))
+        return ", ".join(f"{progress[state]} {state}" for state in states if progress[state])
+    if view.get("epoch") is None:
+        return str(view["state"])
+    text = f"{view['state']}, epoch {view['epoch']}/{view['spec']['recipe']['epochs']}"
+    accuracy = view["test_accuracy"]
+    return text if accuracy is None else f"{text}, test accuracy {accuracy:.2%}"
+
+
+def why_waiting(connection: Connection, reference: Reference, view: Json) -> str:
+    if reference.kind != "experiment":
+        return view["waiting"] or ""
+    if view["state"] != "queued":
+        return ""
+    first = {"experiment": reference.id, "state": "queued", "sort": "id", "limit": 1}
+    jobs = connection.get("/v1/jobs", first, retry=False)["items"]
+    return next((job["waiting"] or "" for job in jobs), "")
+
+
+def _describe(connection: Connection, reference: Reference, view: Json) -> Update:
+    fraction = view["progress"]["fraction"] if reference.kind == "experiment" else view["progress"]
+    return Update(fraction, summary(reference, view), why_waiting(connection, reference, view))
