@@ -94,6 +94,7 @@ def _measure(loaded: Trajectories, group: Group, metric: Metric) -> Measured:
         seeds=np.array(loaded.arm.seeds)[ended],
         values=metric.values(loaded, metric.question.metric, span)[ended],
         diverged=np.array([run.diverged_by(span[-1]) for run in runs])[ended],
+        resolution=metric.resolution(group),
         states=Counter(run.state for run in runs),
     )
     merit = (-1.0, 0.0)

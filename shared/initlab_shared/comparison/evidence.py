@@ -1,6 +1,6 @@
 """What the runs of two arms say about their difference, before any correction."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -47,18 +47,11 @@ class Evidence:
         """Likewise. Arms with a collapsed run are never shown to be equivalent."""
         if self.estimate is None or self.cut_short or not self.sound:
             return 1
-        if self.estimate.error:
-            return t_tests.equivalence(self.estimate, margin)
-        # Without any spread there is no t, and this is the one-sided sign test.
-        return 0.5**self.seeds if abs(self.estimate.value) < margin else 1
+        return t_tests.equivalence(self.estimate, margin)
 
 
 def weigh(arm: Sample, baseline: Sample) -> Evidence:
-    """The t-test decides, paired if the seeds are the same, unless a rank test has to.
-
-    That is where a run diverged or ranks worst, and where the values have no spread: two seeds
-    that win by the same count of images would otherwise have p = 0.
-    """
+    """The t-test decides, paired if the seeds are the same, unless a run has collapsed."""
     _, mine, theirs = np.intersect1d(arm.seeds, baseline.seeds, True, return_indices=True)
     a, b = arm.values, baseline.values
     gaps = ranks.differences(a[mine], b[theirs])
@@ -71,11 +64,20 @@ def weigh(arm: Sample, baseline: Sample) -> Evidence:
     estimate = None
     if has_spread(a) and has_spread(b):
         estimate = (t_tests.paired if paired else t_tests.welch)(a, b)
-    if estimate and estimate.error:
+        estimate = _with_spread(estimate, arm.resolution, min(len(a), len(b)))
         tests[t_test] = t_tests.two_sided(estimate)
         if arm.sound.all() and baseline.sound.all():
             return Evidence(arm, baseline, gaps, estimate, tests, t_test, estimate.value > 0)
     return Evidence(arm, baseline, gaps, estimate, tests, rank_test, ranked.higher)
+
+
+def _with_spread(estimate: Estimate, resolution: float, seeds: int) -> Estimate:
+    """Where there is none but rounding: the error that one seed, off by one step, would give.
+
+    Two seeds that happen to win by the same count of images would otherwise have p = 0.
+    """
+    least = resolution / seeds
+    return estimate if estimate.error > least / 100 else replace(estimate, error=least)
 
 
 _NAMES: dict[bool, tuple[Test, Test]] = {

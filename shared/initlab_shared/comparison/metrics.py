@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from initlab_shared.comparison.questions import ComparisonQuestion
+from initlab_shared.comparison.runs import Group
 from initlab_shared.comparison.scores import Trajectories
 from initlab_shared.errors import Invalid
 from initlab_shared.statistics.intervals import Floats
@@ -45,6 +46,18 @@ class Metric:
             return range(min(1, end), end + 1)
         return range(end + 1 - (question.last or 1), end + 1)
 
+    def resolution(self, group: Group) -> float:
+        """One image, one epoch, or about the last digit of a float32 loss."""
+        if self.unit != "accuracy":
+            return 1 if self.unit == "epochs" else 1e-6
+        held_out: int = group.recipe["validation_size"]
+        images: dict[str, int] = {
+            "train_accuracy": group.dataset["train_size"] - held_out,
+            "validation_accuracy": held_out,
+            "test_accuracy": group.dataset["test_size"],
+        }
+        return 1 / images[self.question.metric]
+
     def misfit(self, recipe: dict[str, Any]) -> Invalid | None:
         """Why runs of this recipe cannot answer the question, if they cannot."""
         question, end = self.question, self.end(recipe)
@@ -72,7 +85,7 @@ class Metric:
             return np.where(reached.any(axis=1), reached.argmax(axis=1) + span.start, np.inf)
         if question.best_epoch:
             best = (self.sign * arm.scores[self.validation][:, window]).argmax(axis=1)
-            return curves[np.arange(len(curves)), best]
+            return np.take_along_axis(curves, best[:, None], axis=1)[:, 0]
         weights = np.ones(len(span))
         weights[[0, -1]] = 0.5 if question.area else 1
         return np.average(curves, axis=1, weights=weights)

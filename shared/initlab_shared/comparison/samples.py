@@ -19,6 +19,8 @@ class Sample:
     """Infinite for a run that ranks worst."""
     diverged: NDArray[np.bool_]
     """By the epoch compared."""
+    resolution: float
+    """The least step by which a value can change."""
     states: Counter[State] = field(default_factory=Counter)
     """Of all the planned runs that the verdict rests on."""
 

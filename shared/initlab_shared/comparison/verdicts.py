@@ -8,7 +8,7 @@ from initlab_shared.comparison.evidence import Evidence
 from initlab_shared.comparison.replies import Verdict
 from initlab_shared.statistics.intervals import LEVEL
 from initlab_shared.statistics.multiplicity import holm
-from initlab_shared.statistics.power import seeds_for_ranks, seeds_for_t
+from initlab_shared.statistics.power import least_rank_p, seeds_for_ranks, seeds_for_t
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,11 @@ def outlook(judgement: Judgement, rules: Rules, contrasts: int) -> Outlook:
         return Outlook()
     level = LEVEL / (contrasts * rules.looks)
     next_level = LEVEL / (contrasts * (rules.looks + rules.counts_looks))
-    if evidence.test == "signed_rank" and evidence.seeds < seeds_for_ranks(level):
-        return Outlook(seeds_for_ranks(next_level), least=seeds_for_ranks(level))
-    estimate = evidence.estimate
-    if not estimate or not estimate.error:
+    paired = evidence.test == "signed_rank"
+    sizes = len(evidence.arm.values), len(evidence.baseline.values)
+    if evidence.by_ranks and least_rank_p(*sizes, paired) >= level:
+        return Outlook(seeds_for_ranks(next_level, paired), least=seeds_for_ranks(level, paired))
+    if not (estimate := evidence.estimate):
         return Outlook()
     gap = rules.gap or abs(estimate.value) or rules.margin or estimate.error
     spread = estimate.error * sqrt(evidence.seeds)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Annotated, Any, Self
@@ -170,6 +171,7 @@ class Grid(Conditions):
     def labels(self) -> list[str]:
         return [arm.label for arm in self.initializers]
 
+    @cached_property
     def specs(self) -> list[tuple[int, int, JobSpec]]:
         """One seed's jobs, each after the positions of its network and its arm."""
         shared = {name: getattr(self, name) for name in Conditions.model_fields}
@@ -201,7 +203,7 @@ class Grid(Conditions):
         options = [arm.initializer for arm in self.initializers]
         _refuse_repeats("initializers.", options, "This initializer")
         _refuse_repeats("initializers.", self.labels, "This label")
-        self.specs()
+        _ = self.specs  # Refuses a job whose parts do not fit.
         return self
 
 

@@ -34,10 +34,9 @@ class Estimate:
 
 
 def mean_of(values: Floats) -> Estimate:
-    """Of two or more finite values. A spread that is only rounding counts as none."""
-    mean, std = float(values.mean()), float(values.std(ddof=1))
-    error = std / sqrt(len(values)) if std > 1e-12 * abs(mean) else 0.0
-    return Estimate(mean, error, len(values) - 1)
+    """Of two or more finite values."""
+    n = len(values)
+    return Estimate(float(values.mean()), float(values.std(ddof=1)) / sqrt(n), n - 1)
 
 
 def mean_present(values: Floats) -> Floats:

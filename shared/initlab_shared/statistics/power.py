@@ -1,7 +1,8 @@
 """How many seeds a question needs."""
 
 from bisect import bisect_left
-from math import floor, isnan, log2, sqrt
+from itertools import count
+from math import comb, isnan, sqrt
 
 from initlab_shared.statistics.intervals import critical_t
 
@@ -29,6 +30,11 @@ def seeds_for_t(effect: float, level: float) -> int | None:
     return counts[found] if found < len(counts) else None
 
 
-def seeds_for_ranks(level: float) -> int:
-    """The fewest pairs whose least signed-rank p-value, 2^(1-n), is below `level`."""
-    return floor(1 - log2(level)) + 1
+def least_rank_p(n: int, m: int, paired: bool) -> float:
+    """The least p-value of the signed-rank test on n pairs, or the rank-sum test on n and m."""
+    return 2.0 ** (1 - n) if paired else 2 / comb(n + m, n)
+
+
+def seeds_for_ranks(level: float, paired: bool) -> int:
+    """The fewest seeds an arm with which the rank test can get below `level`."""
+    return next(n for n in count(2) if least_rank_p(n, n, paired) < level)

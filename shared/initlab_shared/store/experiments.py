@@ -132,8 +132,7 @@ def _pin(
         {**shared, "job_id": job_id, "label": cell.label, "cell": cell.key}
         for cell, (job_id, _) in zip(wanted, placed, strict=True)
     ]
-    # With RETURNING the rows go in a few statements, where otherwise each has its own.
-    db.execute(insert(requests).returning(requests.c.id), rows)
+    db.execute(insert(requests), rows)
     return Outcome(experiment.id, placed)
 
 

@@ -23,7 +23,7 @@ class Cell:
 def expand(db: Connection, grid: Grid, old_seeds: int = 0, old_arms: int = 0) -> list[Cell]:
     """The cells seed by seed, without those that the first seeds and arms have between them."""
     _check_names(db, grid)
-    places = grid.specs()
+    places = grid.specs
     prepared = submissions.prepare(db, [spec for _, _, spec in places])
     _refuse_twins(places, prepared)
     labels = grid.labels
@@ -37,7 +37,7 @@ def expand(db: Connection, grid: Grid, old_seeds: int = 0, old_arms: int = 0) ->
 
 def keep_analyses(db: Connection, owner: str, grid: Grid, old_arms: int = 0) -> None:
     """Check the analyses that the new arms draw from, and make `owner` want them too."""
-    for arm, spec in {arm: spec for _, arm, spec in grid.specs()}.items():
+    for arm, spec in {arm: spec for _, arm, spec in grid.specs}.items():
         if arm >= old_arms and spec.initializer.analysis_id() is not None:
             with _blaming(arm):
                 submissions.keep_analyses(db, owner, [spec])

@@ -1,0 +1,59 @@
+"""Experiments whose results the test makes up, stored through a worker's own transitions."""
+
+from initlab_shared.store import queue, transitions
+from tests.support.api import LAYERS, PROVENANCE, epoch_result
+
+GRID = {
+    "networks": ["mlp"],
+    "initializers": ["he_normal", "nspl"],
+    "recipe": {"epochs": 2},
+    "dataset": {"name": "synthetic", "train_size": 300, "test_size": 100},
+    "seeds": 3,
+}
+
+
+def post(api, path="", headers=None, **body):
+    return api.http.post(f"/v1/experiments{path}", json=body or None, headers=headers)
+
+
+def accepted(reply, status=202):
+    assert reply.status_code == status, reply.text
+    return reply.json()
+
+
+def submit(api, headers=None, **changes):
+    return accepted(post(api, headers=headers, **GRID | changes))
+
+
+def fault(reply):
+    """The field that a refusal names."""
+    return accepted(reply, 422)["errors"][0]["field"]
+
+
+def steady(spec):
+    return [0.1, *[0.5 + spec["seed"] / 100] * spec["recipe"]["epochs"]]
+
+
+def train(hand, curve=steady, jobs=None, provenance=PROVENANCE):
+    """End the next jobs, or all, and return their specs.
+
+    `curve(spec)` gives each epoch's test accuracy, or else the arguments of `epoch_result`. A job
+    diverges at a final None, and fails if it has no curve.
+    """
+    specs = []
+    with hand.database.write() as db:
+        while len(specs) != jobs and (best := queue.best(db, hand.profile)):
+            held = transitions.claim(db, best, hand.profile.id, hand.lease)
+            specs.append(held.spec)
+            points = curve(held.spec)
+            for epoch, point in enumerate(points or []):
+                figures = point if isinstance(point, dict) else {"accuracy": point or 0.3}
+                result = epoch_result(
+                    epoch, **{"train_loss": 1 / epoch if epoch else None} | figures
+                )
+                transitions.record_epoch(db, held, result, provenance, None if epoch else LAYERS)
+            if points is None:
+                transitions.fail(db, held, "Out of memory.")
+            else:
+                transitions.finish(db, held, "diverged" if points[-1] is None else "succeeded")
+    return specs
