@@ -19,7 +19,7 @@ _NEVER_UNPICKLED = (
     "such as torch.save writes, and initlab never unpickles a file. "
     "Save the state dict with safetensors.torch.save_file."
 )
-_OTHER_FORMATS = {
+_OTHER_FORMATS: dict[bytes | tuple[bytes, ...], str] = {
     b"PK\3\4": f"It is a zip archive, {_NEVER_UNPICKLED}",
     (b"\x80\2", b"\x80\3", b"\x80\4", b"\x80\5"): f"It is a pickle, {_NEVER_UNPICKLED}",
     b"version https://git-lfs": "It is a Git LFS pointer: `git lfs pull` fetches the weights.",

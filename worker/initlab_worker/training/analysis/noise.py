@@ -1,5 +1,6 @@
 """What noise without any power law scores on the paper's log-log fit."""
 
+import math
 from functools import lru_cache
 from typing import Literal
 
@@ -17,8 +18,8 @@ _DRAWS = 32
 def magnitude_density(noise: Noise, x: Array) -> Array:
     """The density of |w| at x, for noise of unit variance."""
     if noise == "gaussian":
-        return np.exp(-(x**2) / 2) * float(np.sqrt(2 / np.pi))
-    return np.exp(-np.sqrt(2) * x) * float(np.sqrt(2))
+        return np.exp(-(x**2) / 2) * math.sqrt(2 / math.pi)
+    return np.exp(-math.sqrt(2) * x) * math.sqrt(2)
 
 
 _SURVIVAL = {

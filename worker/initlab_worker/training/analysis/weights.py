@@ -35,8 +35,8 @@ class Weights:
 def open_safetensors(path: Path) -> Weights:
     names = layers_in(path)
     file = safe_open(path, framework="pt")
-    stated_order = (file.metadata() or {}).get("layers", "")
-    return Weights(path, in_network_order(names, stated_order), file.get_tensor)
+    metadata = file.metadata() or {}  # type: ignore[no-untyped-call]
+    return Weights(path, in_network_order(names, metadata.get("layers", "")), file.get_tensor)
 
 
 def open_torchvision(name: str, progress: Callable[[], object]) -> Weights:
