@@ -1,16 +1,18 @@
 """`initlab worker`: a Celery worker whose one task runs the jobs that it can claim."""
 
-import logging
 import os
 import signal
 import threading
-
-from celery import signals
+from contextlib import suppress
 
 from initlab_shared import broker
-from initlab_shared.process import configure_logging, explained_exit
+from initlab_shared.logs import configure_logging
+from initlab_shared.process import explained_exit
 from initlab_shared.settings import Settings
 from initlab_worker.worker import Worker
+
+_STOP_SECONDS = 8
+"""Within the 10 s that Docker allows. Jobs that are not back by then follow when leases end."""
 
 
 def main() -> None:
@@ -23,9 +25,8 @@ def main() -> None:
     def work() -> None:
         worker.work()
 
-    _stop_on_signal(worker)
-    worker.start()
-    app.Worker(
+    # Unlike `app.Worker`, it leaves signals and logging to us.
+    consumer = app.WorkController(
         hostname=worker.id,
         queues=[broker.CLASS_QUEUES[worker.slots.hello.device], worker.queue],
         # Prefork children may not have children of their own, and CUDA does not survive a fork.
@@ -34,34 +35,30 @@ def main() -> None:
         without_mingle=True,
         without_gossip=True,
         without_heartbeat=True,
-        quiet=True,
-        redirect_stdouts=False,
-    ).start()
+    )
+    signalled: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, _frame: signalled.append(number))
+    worker.start()
+    consuming = threading.Thread(target=consumer.start, name="celery", daemon=True)
+    consuming.start()
+    while consuming.is_alive() and not signalled:
+        consuming.join(0.2)
+    _exit(worker, status=0 if signalled else 1)
 
 
-def _stop_on_signal(worker: Worker) -> None:
+def _exit(worker: Worker, status: int) -> None:
     """Celery's own shutdown waits for its tasks, and then up to 16 s for a frozen broker.
 
     We need neither: jobs go back through the database, and messages may be lost.
     """
-    asked = threading.Event()
-
-    def stop() -> None:
-        asked.wait()
-        try:
-            worker.stop()
-            logging.shutdown()
-        finally:
-            os._exit(0)
-
-    threading.Thread(target=stop, name="stop", daemon=True).start()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: asked.set())
-    signals.worker_shutting_down.connect(lambda **_: asked.set(), weak=False)
-    # With a receiver connected, Celery leaves our logging as it is.
-    signals.setup_logging.connect(lambda **_: None, weak=False)
+    threading.Timer(_STOP_SECONDS, os._exit, [status]).start()
+    try:
+        worker.stop()
+    finally:
+        os._exit(status)
 
 
 if __name__ == "__main__":
-    with explained_exit():
+    with explained_exit(), suppress(KeyboardInterrupt):
         main()

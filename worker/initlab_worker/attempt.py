@@ -3,8 +3,9 @@
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Concatenate, Literal, ParamSpec
 
 from sqlalchemy import Connection
@@ -33,23 +34,26 @@ class Attempt:
         self._stopping = stopping
         self._checkpoint = held.checkpoint
 
-    def order(self, slots: int, threads: int, scratch: Path) -> Order:
-        """Raises `InitlabError` if what the job draws on is gone."""
-        job_id = self.held.job_id
+    def order(self, slots: int, threads: int, stack: ExitStack) -> Order:
+        """Its files last as long as `stack`. Raises `InitlabError` if what it draws on is gone."""
         if self.held.kind == "analysis":
-            analysis = AnalysisSpec.model_validate(self.held.spec)
-            with self._database.read() as db:
-                stored = analyses.stored_weights(db, analysis)
-            path = scratch / "weights.safetensors"
-            if stored:
-                self._artifacts.copy(*stored, path)
-            return Analyse(job_id, analysis, threads, path if stored else None)
+            return self._analysis(threads, stack)
         spec = JobSpec.model_validate(self.held.spec)
         source = spec.initializer.analysis_id()
         with self._database.read() as db:
             quantiles = None if source is None else analyses.quantiles(db, source)
             alike = queue.count_alike(db, self.held.spec) // slots
-        return Train(job_id, spec, threads, self._read_checkpoint(), quantiles, alike)
+        return Train(self.held.job_id, spec, threads, self._read_checkpoint(), quantiles, alike)
+
+    def _analysis(self, threads: int, stack: ExitStack) -> Analyse:
+        spec, path = AnalysisSpec.model_validate(self.held.spec), None
+        with self._database.read() as db:
+            stored = analyses.stored_weights(db, spec)
+        if stored:
+            scratch = stack.enter_context(TemporaryDirectory(prefix="initlab-"))
+            path = Path(scratch, "weights.safetensors")
+            self._artifacts.copy(*stored, path)
+        return Analyse(self.held.job_id, spec, threads, path)
 
     def write(
         self,

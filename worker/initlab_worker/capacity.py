@@ -8,6 +8,7 @@ import psutil
 from initlab_worker.messages import Hello
 
 CGROUP = Path("/sys/fs/cgroup")
+VMSTAT = Path("/proc/vmstat")
 TRAINER_BYTES = 1 << 30
 """A trainer process with torch and a dataset loaded, before any network."""
 
@@ -34,6 +35,12 @@ def slots(hello: Hello) -> int:
     if hello.device == "gpu":
         return max(1, min(_MOST_GPU_SLOTS, hello.memory_bytes // _GPU_SLOT_BYTES))
     return max(1, min(cores(), memory_bytes() // (2 * TRAINER_BYTES)))
+
+
+def memory_kills() -> int:
+    """How many processes Linux has killed for lack of memory since it booted."""
+    lines = VMSTAT.read_text().splitlines() if VMSTAT.exists() else []
+    return sum(int(line.split()[1]) for line in lines if line.startswith("oom_kill "))
 
 
 def _numbers(cgroup: Path, *names: str) -> list[int]:

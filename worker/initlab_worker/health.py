@@ -4,9 +4,11 @@ import logging
 import time
 
 from initlab_shared.artifacts import Artifacts, StoreError
+from initlab_shared.logs import redact
 from initlab_shared.settings import Settings
 from initlab_shared.specs.jobs import JobRequest
 from initlab_shared.store.database import Database
+from initlab_shared.store.transitions import storable
 from initlab_worker.messages import Failed, Train
 from initlab_worker.slots import Slots
 from initlab_worker.supervision import Supervision
@@ -34,6 +36,7 @@ class Health:
         self._faults: dict[str, str] = {}
         self._lacks: dict[str, tuple[str, float]] = {}
         self._failed_for_data = 0
+        self._next_trial = 0.0
 
     @property
     def paused(self) -> str | None:
@@ -41,20 +44,23 @@ class Health:
 
     @property
     def lacks(self) -> dict[str, str]:
-        """The datasets set aside. Each is tried again after two leases."""
+        """The datasets set aside for now."""
         lacks = self._lacks.copy().items()
         return {name: reason for name, (reason, until) in lacks if time.monotonic() < until}
 
     def check(self) -> None:
         """Look at the store, and at a trainer that was found broken. Call it now and then."""
+        self.sees_store()
+        if "trainer" in self._faults and time.monotonic() > self._next_trial:
+            self.trainer_works()
+
+    def sees_store(self) -> bool:
         try:
             with self._database.read() as db:
                 self._artifacts.require_mark(db)
-            self._note("store", None)
         except StoreError as error:
-            self._note("store", str(error))
-        if "trainer" in self._faults:
-            self.trainer_works()
+            return self._note("store", str(error))
+        return self._note("store", None)
 
     def trainer_works(self) -> bool:
         """Train a tiny job that is known to be good. If it fails twice, the worker pauses."""
@@ -64,10 +70,10 @@ class Health:
                 supervision = Supervision(self._slots, slot, max(self._settings.stall_seconds, 60))
                 outcome = supervision.run(order, lambda epoch: None)
             if not isinstance(outcome, Failed):
-                self._note("trainer", None)
-                return True
-        self._note("trainer", f"Its trainer fails a known good job. {outcome.message}")
-        return False
+                return self._note("trainer", None)
+            reason = outcome.message
+        self._next_trial = self._time_to_retry()
+        return self._note("trainer", f"Its trainer fails a known good job. {reason}")
 
     def sets_aside(self, dataset: str, reason: str, others_can_run: bool) -> bool:
         """Whether a job whose data cannot be had should wait.
@@ -78,13 +84,19 @@ class Health:
             self._failed_for_data += 1
             return False
         log.error("Jobs on %s are left in the queue. %s", dataset, reason)
-        self._lacks[dataset] = (reason, time.monotonic() + 2 * self._settings.lease_seconds)
+        self._lacks[dataset] = (storable(redact(reason)), self._time_to_retry())
         return True
 
-    def _note(self, part: str, fault: str | None) -> None:
+    def _time_to_retry(self) -> float:
+        return time.monotonic() + 2 * self._settings.lease_seconds
+
+    def _note(self, part: str, fault: str | None) -> bool:
+        """Returns whether the part works."""
         if fault:
+            fault = storable(redact(fault))
             if self._faults.get(part) != fault:
                 log.error("This worker takes no jobs. %s", fault)
             self._faults[part] = fault
         elif self._faults.pop(part, None):
             log.info("The %s works again", part)
+        return not fault

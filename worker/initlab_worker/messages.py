@@ -51,6 +51,7 @@ class Hello:
     native_bf16: bool
     memory_bytes: int
     torch_version: str
+    numerics: int
     plugins: list[Plugin]
 
 
@@ -96,6 +97,8 @@ class Failed:
     cause: Literal["refused", "no_data", "memory", "crash"]
     message: str
 
+
+OUT_OF_MEMORY = Failed("memory", "It ran out of memory. Try a smaller batch or network.")
 
 Outcome = Trained | Analysed | Stopped | Failed
 Report = Progress | EpochDone | Outcome

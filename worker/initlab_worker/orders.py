@@ -11,8 +11,8 @@ from initlab_shared.datasets.images import Images
 from initlab_shared.errors import InitlabError, Unavailable
 from initlab_shared.settings import Settings
 from initlab_shared.specs.datasets import DatasetName
-from initlab_worker import weight_sources
 from initlab_worker.messages import (
+    OUT_OF_MEMORY,
     Analyse,
     Analysed,
     EpochDone,
@@ -26,7 +26,6 @@ from initlab_worker.messages import (
     Train,
     Trained,
 )
-from initlab_worker.training.analysis import analyse
 from initlab_worker.training.trainer import DamagedCheckpoint, Trainer
 
 log = logging.getLogger(__name__)
@@ -101,7 +100,7 @@ class Desk:
         except InitlabError as error:
             return Failed("refused", str(error))
         except MemoryError:
-            return Failed("memory", "It ran out of memory. Try a smaller batch or network.")
+            return OUT_OF_MEMORY
         except BaseException as error:  # A plug-in may even call sys.exit().
             log.exception("job=%d crashed", order.job_id)
             return Failed("crash", f"{type(error).__name__}: {error}")
@@ -141,6 +140,10 @@ class Desk:
             return Trained(diverged=False, weights=run.weights() if keep else None)
 
     def _analyse(self, order: Analyse) -> Analysed:
+        # SciPy and the Hub's client would add half a second to every trainer's start.
+        from initlab_worker import weight_sources
+        from initlab_worker.training.analysis import analyse
+
         def downloading() -> None:
             self.report(None)
 

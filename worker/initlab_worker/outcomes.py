@@ -2,12 +2,12 @@
 
 import logging
 
-from initlab_shared.process import redact
+from initlab_shared.logs import redact
 from initlab_shared.store import queue, transitions
 from initlab_shared.store.database import Database
 from initlab_worker.attempt import Attempt
 from initlab_worker.health import Health
-from initlab_worker.messages import Analysed, Failed, Outcome, Stopped, Trained
+from initlab_worker.messages import Analysed, Failed, Outcome, Trained
 from initlab_worker.slots import Slots
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ class Judge:
         self._slots = slots
         self._health = health
         self.suspects: set[int] = set()
-        """Jobs whose shared process died. Each runs alone next, so a second crash has one cause."""
+        """Jobs that run alone from now on, so that a crash has one cause and one victim."""
 
     def settle(self, attempt: Attempt, outcome: Outcome, running: int, shared: bool) -> str:
         """Store the outcome, and describe it for the log.
@@ -28,8 +28,6 @@ class Judge:
         `running` counts the worker's jobs, this one included; `shared` is whether its process had
         others.
         """
-        if not isinstance(outcome, Stopped):
-            self.suspects.discard(attempt.held.job_id)
         match outcome:
             case Trained():
                 attempt.store_end(outcome)
@@ -38,11 +36,12 @@ class Judge:
                 attempt.write(transitions.finish_analysis, result)
                 return "succeeded"
             case Failed() if not self._excused(attempt, outcome, running, shared):
-                charge = transitions.crash if outcome.cause == "crash" else transitions.fail
+                again = outcome.cause in ("crash", "memory")
+                charge = transitions.crash if again else transitions.fail
                 attempt.write(charge, redact(outcome.message))
-                return f"{'crashed' if outcome.cause == 'crash' else 'failed'}: {outcome.message}"
+                return f"{'crashed' if again else 'failed'}: {outcome.message}"
         attempt.write(transitions.hand_back)
-        return "was handed back"
+        return "was handed back" + (f": {outcome.message}" if isinstance(outcome, Failed) else "")
 
     def _excused(self, attempt: Attempt, failed: Failed, running: int, shared: bool) -> bool:
         held = attempt.held
@@ -51,6 +50,12 @@ class Judge:
                 self._slots.count = min(self._slots.count, running - 1)
                 log.warning("job=%d ran out of memory: %d slots", held.job_id, self._slots.count)
                 return True
+            case "memory":
+                # It does not fit by itself, so the number of slots was not the trouble.
+                self._slots.count = self._slots.most
+                self.suspects.add(held.job_id)
+            case "refused":
+                return not self._health.sees_store()
             case "no_data":
                 with self._database.read() as db:
                     others = queue.others_can_run(db, held.job_id, self._worker_id)
@@ -58,6 +63,4 @@ class Judge:
             case "crash" if shared:
                 self.suspects.add(held.job_id)
                 return True
-            case "crash" | "memory":
-                return not self._health.trainer_works()
-        return False
+        return not self._health.trainer_works()

@@ -8,7 +8,7 @@ from initlab_shared.errors import Unavailable
 from initlab_shared.settings import Settings
 from initlab_worker import capacity
 from initlab_worker.messages import Hello
-from initlab_worker.trainers import Slot, TrainerGone, TrainerProcess
+from initlab_worker.trainers import START_SECONDS, Slot, TrainerGone, TrainerProcess
 
 
 class Slots:
@@ -23,13 +23,15 @@ class Slots:
         self.hello = self._greet(first)
         self.most = settings.slots or capacity.slots(self.hello)
         self.count = self.most
-        """Lowered when jobs run out of memory together."""
+        """Lowered when jobs run out of memory together, until the worker is next idle."""
         self.cores = capacity.cores()
         self.memory_bytes = self.hello.memory_bytes or (
             capacity.memory_bytes() - self.most * capacity.TRAINER_BYTES
         )
-        if self.most > 1:  # The second job need not wait for torch to load either.
-            self._idle.insert(0, self._open())
+
+    @property
+    def share_a_process(self) -> bool:
+        return self.hello.device == "gpu"
 
     @contextmanager
     def take(self) -> Iterator[Slot]:
@@ -60,7 +62,7 @@ class Slots:
 
     def _open(self) -> Slot:
         living = [slot.process for slot in self._idle + self._busy if slot.process.alive]
-        shared = living and self.hello.device == "gpu"
+        shared = living and self.share_a_process
         return Slot(living[0] if shared else TrainerProcess(self._settings))
 
     @staticmethod
@@ -69,9 +71,10 @@ class Slots:
             slot.process.reap()
         return alive
 
-    def _greet(self, slot: Slot) -> Hello:
+    @staticmethod
+    def _greet(slot: Slot) -> Hello:
         try:
-            slot.ready(self._settings.stall_seconds)
+            slot.receive(START_SECONDS)
         except TrainerGone as error:
             raise Unavailable(f"This worker cannot train. {error}") from None
         if slot.hello is None:

@@ -3,8 +3,11 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
+from initlab_worker import capacity
 from initlab_worker.messages import (
+    OUT_OF_MEMORY,
     EpochDone,
     Failed,
     Order,
@@ -15,7 +18,7 @@ from initlab_worker.messages import (
     Threads,
 )
 from initlab_worker.slots import Slots
-from initlab_worker.trainers import Slot, TrainerGone
+from initlab_worker.trainers import START_SECONDS, Slot, TrainerGone
 
 _POLL_SECONDS = 0.05
 _STOP_SECONDS = 1
@@ -32,35 +35,55 @@ class Supervision:
         self.interrupt = threading.Event()
         self.progress: float | None = None
         self.had_neighbours = False
-        """Whether its process died under several jobs, so that the one to blame is unknown."""
+        """Whether other jobs shared its process, so that a crash has no known cause."""
 
     def run(self, order: Order, on_epoch: Callable[[EpochDone], None]) -> Outcome:
         """The slot is free for another order afterwards, or else its process is dead."""
+        process, kills = self._slot.process, capacity.memory_kills()
         try:
-            outcome = self._follow(order, on_epoch)
+            outcome = self._await_start() or self._follow(order, on_epoch)
         except TrainerGone as error:
-            return Stopped() if self._slot.process.killed else Failed("crash", str(error))
+            if process.was_shot and capacity.memory_kills() > kills:
+                return OUT_OF_MEMORY
+            return Stopped() if process.killed else Failed("crash", str(error))
+        except TimeoutError:
+            outcome = Failed("crash", f"It made no progress for {self._stall_seconds:g} s.")
         except BaseException:
             self._stop()
             raise
-        if isinstance(outcome, Failed) and outcome.cause == "crash":
-            self._slot.process.kill()  # Its state is unknown, and a CUDA error never clears.
+        match outcome:
+            case Failed("crash"):
+                process.kill()  # Its state is unknown, and a CUDA error never clears.
+            case Failed("memory") if not self._slots.neighbours(self._slot):
+                process.kill()  # It would keep what it has taken.
         return outcome
 
+    def _watching(self) -> bool:
+        self.had_neighbours |= self._slots.neighbours(self._slot) > 0
+        return not self.interrupt.is_set()
+
+    def _await_start(self) -> Stopped | Failed | None:
+        deadline = time.monotonic() + START_SECONDS
+        while self._slot.hello is None:
+            if not self._watching():
+                return Stopped()
+            if time.monotonic() > deadline:
+                return Failed("crash", "The trainer process hangs at start.")
+            self._slot.receive(_POLL_SECONDS)
+        if self._slot.hello != self._slots.hello:
+            # It would store results under versions that did not produce them.
+            return Failed("crash", "The worker's software or device has changed. Restart it.")
+        return None
+
     def _follow(self, order: Order, on_epoch: Callable[[EpochDone], None]) -> Outcome:
-        threads, sent, heard = order.threads, False, time.monotonic()
-        while not self.interrupt.is_set():
-            self.had_neighbours = self._slots.neighbours(self._slot) > 0
-            if not sent and self._slot.hello:
-                self._slot.send(order)
-                sent = True
-            if sent and threads != (threads := self._slots.threads()):
+        self._slot.send(order)
+        threads, heard = order.threads, time.monotonic()
+        while self._watching():
+            if threads != (threads := self._slots.threads()):
                 self._slot.send(Threads(threads))
             match self._slot.receive(_POLL_SECONDS):
                 case None if time.monotonic() - heard > self._stall_seconds:
-                    self._slot.process.kill()
-                    self.had_neighbours = False
-                    return Failed("crash", f"It made no progress for {self._stall_seconds:g} s.")
+                    raise TimeoutError
                 case None:
                     continue
                 case Progress(share):
@@ -70,19 +93,16 @@ class Supervision:
                 case outcome:
                     return outcome
             heard = time.monotonic()
-        if sent:
-            self._stop()
+        self._stop()
         return Stopped()
 
     def _stop(self) -> None:
         """Ask first, which keeps the process warm and spares its other jobs."""
         patience = _SHARED_STOP_SECONDS if self._slots.neighbours(self._slot) else _STOP_SECONDS
         deadline = time.monotonic() + patience
-        try:
+        with suppress(TrainerGone, TimeoutError):
             self._slot.send(Stop())
             while time.monotonic() < deadline:
                 if isinstance(self._slot.receive(_POLL_SECONDS), Outcome):
                     return
-        except TrainerGone:
-            return
         self._slot.process.kill()

@@ -7,8 +7,10 @@ import threading
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
-from initlab_shared.process import configure_logging, explained_exit
+from initlab_shared.logs import configure_logging
+from initlab_shared.process import explained_exit
 from initlab_shared.settings import Settings
+from initlab_shared.versions import NUMERICS
 from initlab_worker.messages import Hello
 from initlab_worker.orders import Desk, load_dataset
 from initlab_worker.training import hardware, plugins
@@ -17,6 +19,8 @@ from initlab_worker.training.trainer import Trainer
 
 def main() -> None:
     """Each slot's pipe arrives on standard input. The process ends when the supervisor does."""
+    # systemd and Slurm signal every process of a service. Ending by that would look like a crash.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     configure_logging("trainer")
     settings = Settings()
     found = hardware.detect(settings.device)
@@ -26,6 +30,7 @@ def main() -> None:
         found.native_bf16,
         found.memory_bytes,
         found.torch_version,
+        NUMERICS,
         plugins.discover(),
     )
     trainer = Trainer(found.device, lambda name: load_dataset(name, settings))

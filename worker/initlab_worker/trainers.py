@@ -1,17 +1,23 @@
 """The supervisor's end of the trainer processes."""
 
+import math
 import os
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
-from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
 
 from initlab_shared.settings import Settings
 from initlab_worker.environment import trainer_environment
 from initlab_worker.messages import Hello, Order, Report, Stop, Threads
+
+START_SECONDS = 600
+"""Loading torch from a cluster's shared disk can take minutes."""
 
 
 class TrainerGone(Exception):
@@ -35,11 +41,12 @@ class TrainerProcess:
         with theirs:
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-m", "initlab_worker.trainer_main"],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 env=cache | trainer_environment() | inherited,
                 process_group=0,
             )
         self._lock = threading.Lock()
+        self._stall_seconds = math.ceil(min(settings.stall_seconds, 2**31 - 1))
         self.killed = False
         """Whether the supervisor ended it, so that its other jobs are not to blame."""
 
@@ -47,12 +54,20 @@ class TrainerProcess:
     def alive(self) -> bool:
         return self._child.poll() is None
 
+    @property
+    def was_shot(self) -> bool:
+        """Whether someone else ended it with SIGKILL."""
+        return self._child.poll() == -signal.SIGKILL and not self.killed
+
     def open_pipe(self) -> Connection:
-        ours, theirs = Pipe()
+        ours, theirs = socket.socketpair()
+        # A checkpoint is larger than the socket's buffer, so either end can block halfway.
+        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+            ours.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", self._stall_seconds, 0))
         # A child that has died already shows as the end of the pipe.
         with theirs, self._lock, suppress(OSError):
             socket.send_fds(self._control, [b"\1"], [theirs.fileno()])
-        return ours
+        return Connection(ours.detach())
 
     def kill(self) -> None:
         self.killed = self.killed or self.alive
@@ -71,36 +86,38 @@ class TrainerProcess:
         status = self._child.wait()
         if status >= 0:
             return f"The trainer process exited with status {status}."
-        hint = " The node may be out of memory." if status == -signal.SIGKILL else ""
-        return f"The trainer process died of signal {-status} ({signal.strsignal(-status)}).{hint}"
+        return f"The trainer process died of signal {-status} ({signal.strsignal(-status)})."
 
 
 class Slot:
-    """A pipe to a trainer process, for one job at a time."""
+    """A pipe to a trainer process, for one job at a time.
+
+    Both ways raise `TrainerGone`, and `TimeoutError` if the process freezes within a message.
+    """
 
     def __init__(self, process: TrainerProcess) -> None:
         self.process = process
         self.hello: Hello | None = None
+        """Set once the process has started."""
         self._pipe = process.open_pipe()
 
-    def ready(self, timeout: float) -> bool:
-        """Whether the process has started. Raises `TrainerGone`."""
-        if self.hello is None:
-            self.receive(timeout)
-        return self.hello is not None
-
     def send(self, message: Order | Threads | Stop) -> None:
-        try:
+        with self._watched():
             self._pipe.send(message)
-        except OSError:
-            raise TrainerGone(self.process.reap()) from None
 
     def receive(self, timeout: float) -> Report | None:
-        try:
+        with self._watched():
             message: Hello | Report | None = self._pipe.recv() if self._pipe.poll(timeout) else None
-        except (EOFError, OSError):
-            raise TrainerGone(self.process.reap()) from None
         if isinstance(message, Hello):
             self.hello = message
             return None
         return message
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        try:
+            yield
+        except BlockingIOError:
+            raise TimeoutError from None
+        except (EOFError, OSError):
+            raise TrainerGone(self.process.reap()) from None

@@ -7,8 +7,6 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic import ValidationError
@@ -18,7 +16,7 @@ from initlab_shared import versions
 from initlab_shared.artifacts import Artifacts, StoreError
 from initlab_shared.broker import Waker
 from initlab_shared.errors import InitlabError
-from initlab_shared.process import redact, repeat
+from initlab_shared.process import repeat
 from initlab_shared.settings import Settings
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.store import adoption, queue, retention, schema, transitions, workers
@@ -65,11 +63,13 @@ class Worker:
 
     def start(self) -> None:
         self._health.check()
-        self._beat()
+        self._announce()
+        self._adopt()
         lease = self._settings.lease_seconds
-        # Half a second between beats lets a cancel take effect within two.
-        for chore in (self._beat, self._look_for_work):
+        # Half a second between renewals lets a cancel take effect within two.
+        for chore in (self._renew, self._look_for_work):
             repeat(chore, min(0.5, lease / 6), self._stopping)
+        repeat(self._announce, min(2, lease / 6), self._stopping)
         LeaseWatch(self._database, lease).start(self._stopping)
         for chore in (self._health.check, self._adopt):
             repeat(chore, min(5, lease / 2), self._stopping)
@@ -94,10 +94,10 @@ class Worker:
         self._stopping.set()
         with self._claiming:
             self.slots.close()
+        for job in self._running.copy():
+            with suppress(Lost):
+                job.attempt.write(transitions.hand_back)
         with suppress(*OUTAGES), self._database.write() as db:
-            for job in self._running.copy():
-                with suppress(Lost):
-                    transitions.hand_back(db, job.attempt.held)
             workers.retire(db, self.id)
 
     def _profile(self) -> Profile:
@@ -111,16 +111,16 @@ class Worker:
             slots=self.slots.count,
             code_version=versions.code_version(),
             torch_version=hello.torch_version,
-            numerics=versions.NUMERICS,
+            numerics=hello.numerics,
             plugins=hello.plugins,
-            paused=(paused := self._health.paused) and redact(paused),
+            paused=self._health.paused,
             lacks=self._health.lacks,
         )
 
     def _has_room(self) -> bool:
         return len(self._running) < self.slots.count and not self._stopping.is_set()
 
-    def _memory_needed(self, job: Row[Any]) -> float:
+    def _memory_needed(self, job: Row[*tuple[Any, ...]]) -> float:
         if job.id in self._judge.suspects:
             return float("inf")
         with suppress(ValidationError):
@@ -135,20 +135,25 @@ class Worker:
                 return None
             with self._database.write() as db:
                 if (best := queue.best(db, self._profile())) is None:
+                    if not self._running:
+                        self.slots.count = self.slots.most
                     return None
                 needed = self._memory_needed(best)
                 # A job that does not fit waits for the others to end, and none overtakes it.
                 used = sum(job.memory_bytes for job in self._running)
                 if self._running and used + needed > self.slots.memory_bytes:
+                    self._woken_at = time.monotonic()  # Another message would end the same way.
                     return None
+                # First, so that a node that cannot start a process claims nothing.
+                slot = stack.enter_context(self.slots.take())
                 held = transitions.claim(db, best, self.id, self._settings.lease_seconds)
-            slot = stack.enter_context(self.slots.take())
             job = _Running(
                 Attempt(held, self._database, self._artifacts, self._stopping),
                 Supervision(self.slots, slot, self._settings.stall_seconds),
                 needed,
             )
             self._running.append(job)
+            self._woken_at = float("-inf")
             stack.callback(self._running.remove, job)
             return job
 
@@ -165,8 +170,8 @@ class Worker:
 
     def _supervise(self, job: _Running) -> Outcome:
         try:
-            with TemporaryDirectory(prefix="initlab-") as scratch:
-                order = job.attempt.order(self.slots.count, self.slots.threads(), Path(scratch))
+            with ExitStack() as stack:
+                order = job.attempt.order(self.slots.count, self.slots.threads(), stack)
                 return job.supervision.run(order, job.attempt.store_epoch)
         except Lost:
             raise
@@ -178,7 +183,7 @@ class Worker:
             log.exception("job=%d could not be supervised", job.attempt.held.job_id)
             return Failed("crash", f"{type(error).__name__}: {error}")
 
-    def _beat(self) -> None:
+    def _renew(self) -> None:
         lease = self._settings.lease_seconds
         for job in self._running.copy():
             try:
@@ -187,9 +192,11 @@ class Worker:
                     transitions.renew(db, job.attempt.held, lease, job.supervision.progress)
             except Lost:
                 job.supervision.interrupt.set()
-        with self._database.write() as db:
+
+    def _announce(self) -> None:
+        with self._claiming, self._database.write() as db:
             if not self._stopping.is_set():
-                workers.announce(db, self._profile(), lease)
+                workers.announce(db, self._profile(), self._settings.lease_seconds)
 
     def _look_for_work(self) -> None:
         if self._has_room() and time.monotonic() - self._woken_at > _UNANSWERED_SECONDS:

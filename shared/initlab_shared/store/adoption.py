@@ -42,7 +42,7 @@ def adopt(db: Connection) -> None:
             transitions.restart_as(db, job.id, _current(job, profiles))
 
 
-def _current(job: Row[Any], profiles: list[Profile]) -> Columns:
+def _current(job: Row[*tuple[Any, ...]], profiles: list[Profile]) -> Columns:
     if job.kind == "analysis":
         return identity.analysis_columns(job.spec)
     spec = job.spec | identity.settle(job.device, job.precision, profiles)

@@ -27,17 +27,20 @@ class LeaseWatch:
 
     def check_leases(self) -> None:
         try:
-            with self._database.read() as db:
-                expired = transitions.any_expired(db)
+            # Contact means the right to write: a locked SQLite file can be read, but not renewed.
+            with self._database.write() as db:
+                expired = transitions.requeue_expired(db) if self._note_contact() else []
         except OUTAGES:
             self._last_contact = float("-inf")
             raise
+        for job_id in expired:
+            log.warning("job=%d lost its worker: the lease expired", job_id)
+
+    def _note_contact(self) -> bool:
+        """Whether contact has now lasted a lease."""
         moment = time.monotonic()
         # A call that hung, or a pause of this process, may have hidden an outage.
         if moment - self._last_contact > self._lease_seconds / 2:
             self._contact_since = moment
         self._last_contact = moment
-        if expired and moment - self._contact_since >= self._lease_seconds:
-            with self._database.write() as db:
-                for job_id in transitions.requeue_expired(db):
-                    log.warning("job=%d lost its worker: the lease expired", job_id)
+        return moment - self._contact_since >= self._lease_seconds

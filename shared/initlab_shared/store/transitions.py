@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, exists, func, insert, select, update
+from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
 
 from initlab_shared.results import (
     ACTIVE,
@@ -49,7 +49,9 @@ class Claim:
     checkpoint: str | None
 
 
-def claim(db: Connection, job: Row[Any], worker_id: str, lease_seconds: float) -> Claim:
+def claim(
+    db: Connection, job: Row[*tuple[Any, ...]], worker_id: str, lease_seconds: float
+) -> Claim:
     """Take the job that `queue.best` has locked in this transaction."""
     attempt = db.execute(
         update(jobs)
@@ -115,7 +117,7 @@ def finish(
     weights_bytes: int | None = None,
     error: str | None = None,
 ) -> None:
-    kept = {"weights": weights, "weights_bytes": weights_bytes, "error": error and _text(error)}
+    kept = {"weights": weights, "weights_bytes": weights_bytes, "error": error and storable(error)}
     _fence(db, held, **_ENDED, **kept, state=state, progress=1)
 
 
@@ -127,7 +129,7 @@ def finish_analysis(db: Connection, held: Claim, result: AnalysisResult) -> None
 
 
 def fail(db: Connection, held: Claim, error: str) -> None:
-    _fence(db, held, **_ENDED, state="failed", error=_text(error))
+    _fence(db, held, **_ENDED, state="failed", error=storable(error))
 
 
 def hand_back(db: Connection, held: Claim) -> None:
@@ -137,7 +139,7 @@ def hand_back(db: Connection, held: Claim) -> None:
 
 def crash(db: Connection, held: Claim, error: str) -> None:
     """Charge a job for a crash, and requeue it unless that was its last try."""
-    _fence(db, held, crashes=jobs.c.crashes + 1, error=_text(error))
+    _fence(db, held, crashes=jobs.c.crashes + 1, error=storable(error))
     crashes = db.execute(select(jobs.c.crashes).where(jobs.c.id == held.job_id)).scalar_one()
     if crashes < MOST_CRASHES:
         hand_back(db, held)
@@ -149,7 +151,7 @@ def requeue_expired(db: Connection) -> list[int]:
     """Call this only after a whole lease of unbroken contact with the database."""
     expired = db.execute(
         select(jobs.c.id, jobs.c.lapses)
-        .where(_expired())
+        .where(jobs.c.state == "running", jobs.c.lease_expires_at < now())
         .with_for_update(skip_locked=True, key_share=True)
     ).all()
     error = f"Its worker stopped answering {MOST_LAPSES} times. It may exhaust the node's memory."
@@ -158,10 +160,6 @@ def requeue_expired(db: Connection) -> list[int]:
         values = {**_ENDED, "state": "failed", "error": error} if last else _QUEUED
         db.execute(update(jobs).where(jobs.c.id == job.id).values(**values, lapses=job.lapses + 1))
     return [job.id for job in expired]
-
-
-def any_expired(db: Connection) -> bool:
-    return bool(db.scalar(select(exists().where(_expired()))))
 
 
 def cancel_unwanted(db: Connection, job_ids: Sequence[int]) -> None:
@@ -186,7 +184,7 @@ def restart_as(db: Connection, job_id: int, columns: dict[str, Any]) -> None:
     db.execute(
         update(jobs)
         .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE))
-        .values(**columns, **_QUEUED, checkpoint=None, progress=0)
+        .values(**columns, **_QUEUED, checkpoint=None, progress=0, crashes=0, error=None)
     )
 
 
@@ -205,10 +203,6 @@ def _begin(db: Connection, held: Claim, layers: Sequence[Layer], first_epoch: in
         db.execute(insert(tables.layers), rows)
 
 
-def _expired() -> ColumnElement[bool]:
-    return (jobs.c.state == "running") & (jobs.c.lease_expires_at < now())
-
-
 def _fence(db: Connection, held: Claim, **values: Any) -> None:
     mine = (jobs.c.id == held.job_id, jobs.c.attempt == held.attempt, jobs.c.state == "running")
     if not db.execute(update(jobs).where(*mine).values(attempt=held.attempt, **values)).rowcount:
@@ -220,6 +214,6 @@ def _column(result: EpochResult, name: str) -> list[float | None]:
     return [None if value is None else float(value) for value in values]
 
 
-def _text(error: str) -> str:
+def storable(error: str) -> str:
     """PostgreSQL refuses NUL and lone surrogates, and an error that cannot be stored never ends."""
     return error[:4000].replace("\0", "\\0").encode(errors="backslashreplace").decode()
