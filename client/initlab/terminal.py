@@ -86,11 +86,11 @@ def _bar(output: "Console", title: str) -> Iterator[Callable[["Update"], None]]:
         speed_estimate_period=600,
     )
     task = bar.add_task(title, total=1)
-    with Live(bar, console=output, refresh_per_second=2) as live:
+    with Live(bar, console=output, refresh_per_second=4) as live:
 
         def report(update: "Update") -> None:
             bar.update(task, completed=update.fraction)
             standing = Text(plain(f"{update.summary}. {update.note}"), "dim")
-            live.update(Group(bar, standing), refresh=True)
+            live.update(Group(bar, standing))
 
         yield report
