@@ -66,6 +66,8 @@ def test_a_retried_post_is_safe(api):
         replies = list(pool.map(lambda _: submit(api, key, force=True), range(4)))
     assert all(reply == replies[0] for reply in replies)
     assert fault(post(api, headers=key, **GRID | {"seeds": 4})) == "Idempotency-Key"
+    odd = GRID | {"initializers": [{"name": "mine", "k": 10**30}]}
+    assert fault(post(api, headers={"Idempotency-Key": "odd"}, **odd)) == "initializers.0.name"
     extend = f"/{replies[0]['id']}/extend"
     for _ in range(2):
         assert (
