@@ -51,7 +51,7 @@ class Resident:
         pixels = np.concatenate([images.train_pixels, images.test_pixels])
         labels = np.concatenate([images.train_labels, images.test_labels])
         self._pixels = torch.from_numpy(pixels).to(device)
-        self._labels = torch.from_numpy(labels).to(device, torch.int64)
+        self._labels = torch.from_numpy(labels).long().to(device)
         mean, std = channel_moments(images.train_pixels)
         self._mean, self._scale = mean.float().to(device), (1 / std).float().to(device)
         self._train = in_turns(images.train_labels)

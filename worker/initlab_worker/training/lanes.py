@@ -17,7 +17,7 @@ class Lane:
     test_batch = 250
     """Images at a time in a test pass."""
 
-    def __init__(self, learner: Learner, description: str = "eager") -> None:
+    def __init__(self, learner: Learner, description: str) -> None:
         self.learner = learner
         self.description = description
         """How steps run, with the reason where a faster way was given up."""

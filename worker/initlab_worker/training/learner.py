@@ -9,8 +9,6 @@ from torch.nn import functional
 
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.networks import PluginNetwork
-from initlab_worker.training.cpu import stand_ins
-from initlab_worker.training.cpu.wide_linear import WideLinear
 from initlab_worker.training.data import Resident, Rows
 from initlab_worker.training.dropout import keyed
 from initlab_worker.training.networks import rate_factors
@@ -20,41 +18,33 @@ from initlab_worker.training.twins import StandIn, twin_of
 Forward = Callable[[Tensor, Tensor | None], tuple[Tensor, Tensor]]
 
 
-class Learner:
-    """No tensor of its state ever moves, so a CUDA graph of `step` serves job after job.
+def dtype_of(spec: JobSpec) -> torch.dtype:
+    return torch.bfloat16 if spec.precision == "bf16" else torch.float32
 
-    `fused` asks for the compiled batch-norm kernels of the CPU.
-    """
+
+class Learner:
+    """No tensor of its state ever moves, so a CUDA graph of `step` serves job after job."""
 
     def __init__(
-        self, network: nn.Module, spec: JobSpec, data: Resident, *, fused: bool = False
+        self, network: nn.Module, spec: JobSpec, data: Resident, *stand_ins: StandIn
     ) -> None:
-        self.data = data
-        self._dtype = torch.bfloat16 if spec.precision == "bf16" else torch.float32
+        self.data, self.dtype = data, dtype_of(spec)
         self._augments = spec.recipe.crop or spec.recipe.flip
-        # A plug-in may `view` its activations, which only works in the order that it expects.
-        built_in = not isinstance(spec.network, PluginNetwork)
-        layout = torch.channels_last if built_in else torch.contiguous_format
         self.network = network.to(data.device)
-        if built_in:
-            network.to(memory_format=layout)  # type: ignore[call-overload]
-
+        # A plug-in may `view` its activations, which works only in the order that it expects.
+        if not isinstance(spec.network, PluginNetwork):
+            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._keys = torch.zeros(spec.recipe.batch_size, dtype=torch.int32, device=data.device)
-        chosen: list[StandIn] = [partial(keyed, self._keys)]
-        if built_in and data.device.type == "cpu" and stand_ins.supported(spec.precision):
-            chosen.append(stand_ins.StandIns(spec, self._dtype, fused))
-        self.twin = twin_of(network, *chosen).train()
-        self._wide = [module for module in self.twin.modules() if isinstance(module, WideLinear)]
-
+        self.twin = twin_of(network, partial(keyed, self._keys), *stand_ins).train()
         parameters = dict(network.named_parameters())
-        self._updater = Updater(Optimizer.of(spec.recipe), parameters, rate_factors(network))
+        self.updater = Updater(Optimizer.of(spec.recipe), parameters, rate_factors(network))
         self.totals = torch.zeros(2, dtype=torch.float64, device=data.device)
         """The loss summed over images, and the number correct, since it was last zeroed."""
 
     def forward(self, rows: Tensor, crops: Tensor | None) -> tuple[Tensor, Tensor]:
         """The mean loss of a batch, and its share of `totals`."""
         images, labels = self.data.batch(rows, crops)
-        lowered = self._dtype != torch.float32
+        lowered = self.dtype != torch.float32
         # A CUDA graph must hold the casts themselves, and not a cache of their results.
         with torch.autocast(images.device.type, torch.bfloat16, lowered, cache_enabled=False):
             logits = self.twin(images).float()
@@ -68,9 +58,7 @@ class Learner:
         self._keys[: len(keys)] = keys
         loss, totals = (forward or self.forward)(rows, crops if self._augments else None)
         loss.backward()
-        self._updater.step(rate)
-        for layer in self._wide:
-            layer.update(self._updater, rate)
+        self.updater.step(rate)
         self.totals += totals
 
     @torch.no_grad()
@@ -86,7 +74,7 @@ class Learner:
         """The live tensors that a step changes: the network's, then the optimizer's."""
         of_optimizer = {
             f"optimizer {number} {name}": tensor
-            for name, state in self._updater.states.items()
+            for name, state in self.updater.states.items()
             for number, tensor in enumerate(state)
         }
         return self.network.state_dict() | of_optimizer
@@ -99,8 +87,7 @@ class Learner:
                 tensor.copy_(state[name])
             else:
                 tensor.zero_()
-        for layer in self._wide:
-            layer.refresh()
+        self.network.zero_grad()
         self.totals.zero_()
 
     def is_finite(self) -> bool:

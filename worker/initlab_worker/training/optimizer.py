@@ -64,7 +64,7 @@ class Updater:
     def __init__(
         self, optimizer: Optimizer, parameters: Mapping[str, Tensor], factors: Mapping[str, float]
     ) -> None:
-        self._optimizer = optimizer
+        self.optimizer = optimizer
         self._parameters = parameters
         self._factors = factors
         self.states = {name: optimizer.new_state(weight) for name, weight in parameters.items()}
@@ -78,10 +78,4 @@ class Updater:
                 weight.grad = None
         for factor, group in groups.items():
             weights, gradients, states = map(list, zip(*group, strict=True))
-            self._optimizer.update(weights, gradients, states, rate * factor)
-
-    def step_rows(self, name: str, rows: slice, gradient: Tensor, rate: Tensor) -> None:
-        """Apply a gradient to some rows of one parameter."""
-        weight = self._parameters[name].detach()[rows]
-        state = [tensor[rows] for tensor in self.states[name]]
-        self._optimizer.update([weight], [gradient], [state], rate * self._factors[name])
+            self.optimizer.update(weights, gradients, states, rate * factor)

@@ -10,7 +10,9 @@ from torch import nn
 
 from initlab_shared.results import Epoch, EpochResult, Layer, Provenance
 from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.networks import PROBE_IMAGES
 from initlab_worker.training.checkpoints import Checkpoint, serialize
+from initlab_worker.training.cpu.kernels import set_threads
 from initlab_worker.training.data import Splits
 from initlab_worker.training.draws import Stream, draw_epoch, words
 from initlab_worker.training.lanes import Lane
@@ -20,7 +22,6 @@ from initlab_worker.training.schedule import learning_rates
 Tick = Callable[[int, int], int]
 """Takes the steps done in this epoch and their total, and gives the CPU threads to use now."""
 
-PROBE_IMAGES = 128
 UNTRAINED_TEST_BATCH = 125
 """Epoch 0 normalizes by the batch, so this size is part of its result on every device."""
 
@@ -113,12 +114,14 @@ class Run:
         order = json.dumps([layer.layer for layer in self.layers])
         return serialize(self._learner.network.state_dict(), {"layers": order})
 
+    def close(self) -> None:
+        """Let go of the device's memory, though the caller may still hold the run."""
+        del self._learner, self._observer
+
 
 def use_threads(spec: JobSpec, offered: int) -> None:
     """The thread count changes how sums round, so a deterministic job declines more than one."""
-    threads = 1 if spec.deterministic else offered
-    if threads != torch.get_num_threads():
-        torch.set_num_threads(threads)
+    set_threads(1 if spec.deterministic else offered)
 
 
 @contextmanager

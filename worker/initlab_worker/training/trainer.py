@@ -1,8 +1,9 @@
 """The entry to training: a spec goes in, and epoch results come out."""
 
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Literal
 
 import torch
@@ -12,14 +13,16 @@ from initlab_shared.results import Provenance
 from initlab_shared.results_analysis import LayerQuantiles
 from initlab_shared.specs.datasets import DatasetName
 from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.networks import PROBE_IMAGES
 from initlab_shared.versions import code_version
 from initlab_worker.training import networks
 from initlab_worker.training.checkpoints import DamagedCheckpoint
-from initlab_worker.training.cpu.lane import Cpu
+from initlab_worker.training.cpu.processor import Cpu
 from initlab_worker.training.data import Resident
+from initlab_worker.training.gpu.card import Card
 from initlab_worker.training.hardware import detect
 from initlab_worker.training.initializers import initialize_job
-from initlab_worker.training.run import PROBE_IMAGES, Run, use_threads
+from initlab_worker.training.run import Run, use_threads
 
 __all__ = ["DamagedCheckpoint", "Run", "Trainer"]
 
@@ -34,7 +37,9 @@ class Trainer:
         self, device: Literal["cpu", "gpu"], load: Callable[[DatasetName], Images]
     ) -> None:
         self._hardware = detect(device)
-        self._processor = Cpu()
+        self._processor: Cpu | Card = Cpu()
+        if device == "gpu":
+            self._processor = Card(torch.device("cuda", 0), self._hardware.memory_bytes)
         self._load = load
         self._resident: dict[DatasetName, Resident] = {}
         self._loading = threading.Lock()
@@ -55,17 +60,27 @@ class Trainer:
         Raises `DamagedCheckpoint`, and `MemoryError` when the device is full.
         """
         use_threads(spec, threads)
+        try:
+            with self._initialized(spec, quantiles, queued_alike) as run, closing(run):
+                if checkpoint is not None:
+                    run.resume(checkpoint)
+                yield run
+        except torch.OutOfMemoryError as error:
+            traceback.clear_frames(error.__traceback__)
+            self._processor.free_memory()
+            raise MemoryError(f"{self._hardware.name} ran out of memory.") from error
+
+    @contextmanager
+    def _initialized(
+        self, spec: JobSpec, quantiles: Sequence[LayerQuantiles] | None, queued_alike: int
+    ) -> Iterator[Run]:
         data = self._data(spec.dataset.name)
         splits = data.splits(spec.dataset, spec.recipe.validation_size)
         network = networks.build(spec.network)
-        batch, _ = data.batch(torch.tensor(splits.train[:PROBE_IMAGES]).to(data.device))
-        layers = initialize_job(network, spec.initializer, spec.seed, batch.cpu(), quantiles)
-        images_ahead = len(splits.train) * spec.recipe.epochs * (1 + queued_alike)
-        with self._processor.lane(network, spec, data, images_ahead) as lane:
-            run = Run(spec, lane, splits, layers, self._provenance(spec, data))
-            if checkpoint is not None:
-                run.resume(checkpoint)
-            yield run
+        batch = data.batch(torch.tensor(splits.train[:PROBE_IMAGES]).to(data.device))[0].cpu()
+        layers = initialize_job(network, spec.initializer, spec.seed, batch, quantiles)
+        with self._processor.lane(network, spec, data, queued_alike) as lane:
+            yield Run(spec, lane, splits, layers, self._provenance(spec, data))
 
     def _data(self, name: DatasetName) -> Resident:
         with self._loading:

@@ -41,7 +41,7 @@ class BatchInnerConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         volume = HWNC.stored(x).unsqueeze(0).movedim(-1, 1)
-        weight = self.conv.weight.unsqueeze(-1)
+        weight = NHWC.stored(self.conv.weight).unsqueeze(3).movedim(-1, 1)
         output = functional.conv3d(volume, weight, self.conv.bias, self.stride, self.padding)
         return HWNC.logical(output.movedim(1, -1).squeeze(0))
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from initlab_worker.training.cpu import kernels
 from initlab_worker.training.optimizer import Updater
 
 BLOCK_WEIGHTS = 1 << 19
@@ -50,9 +51,9 @@ class WideLinear(nn.Module):
         self.copy = linear.weight.detach().to(dtype)
         """The weights at the precision of the arithmetic. In float32, the weights themselves."""
 
-    def refresh(self, rows: slice = slice(None)) -> None:
-        """Call this when the weights have changed."""
-        self.copy[rows].copy_(self.linear.weight.detach()[rows])
+    def refresh(self) -> None:
+        """Call this when the weights were changed from outside."""
+        self.copy.copy_(self.linear.weight.detach())
 
     def forward(self, x: Tensor) -> Tensor:
         output: Tensor = _Linear.apply(
@@ -61,9 +62,16 @@ class WideLinear(nn.Module):
         return output
 
     def update(self, updater: Updater, rate: Tensor) -> None:
+        """Take the step of SGD that `updater` would, given the whole gradient."""
         gradient, x = self.factors
+        velocity, weight, copy = map(
+            kernels.array, (*updater.states[self.name], self.linear.weight, self.copy)
+        )
+        optimizer = updater.optimizer
+        options = float(rate), float(optimizer.momentum), float(optimizer.weight_decay)
         height = max(1, BLOCK_WEIGHTS * torch.get_num_threads() // self.linear.in_features)
-        for top in range(0, self.linear.out_features, height):
+        for top in range(0, len(weight), height):
             rows = slice(top, top + height)
-            updater.step_rows(self.name, rows, _product(gradient[rows], x).float(), rate)
-            self.refresh(rows)
+            block = kernels.array(_product(gradient[rows], x))
+            lowered = None if copy.dtype == weight.dtype else copy[rows]
+            kernels.sgd(block, velocity[rows], weight[rows], lowered, options)

@@ -1,0 +1,89 @@
+"""Small jobs, and the plain loop that the tuned path must agree with."""
+
+from functools import cache
+
+import safetensors.torch
+import torch
+from torch import nn
+from torchvision.transforms import functional as transforms
+
+from initlab_shared.datasets import synthetic
+from initlab_shared.specs.jobs import JobRequest
+from initlab_worker.training.draws import draw_epoch
+from initlab_worker.training.dropout import KeyedDropout
+from initlab_worker.training.trainer import Trainer
+
+images = cache(synthetic.generate)
+
+
+@cache
+def trainer(device="cpu"):
+    return Trainer(device, lambda name: images())
+
+
+def job(network="mlp", initializer="he_normal", *, size=40, recipe=None, **others):
+    return JobRequest(
+        network=network,
+        initializer=initializer,
+        dataset={"name": "synthetic", "train_size": size, "test_size": 20},
+        recipe={"epochs": 1, "batch_size": 16} | (recipe or {}),
+        **{"precision": "fp32"} | others,
+    ).spec()
+
+
+def one_thread(step, steps):
+    return 1
+
+
+def timeless(results):
+    return [result.model_dump(exclude={"metrics": {"seconds"}}) for result in results]
+
+
+def train(spec, on=None, tick=one_thread, **options):
+    """The results without their times, and the final weights."""
+    with (on or trainer()).start(spec, **options) as run:
+        return timeless(run.epochs(tick)), safetensors.torch.load(run.weights())
+
+
+@cache
+def _moments():
+    pixels = torch.from_numpy(images().train_pixels)
+    counts = torch.stack([pixels[:, c].flatten().bincount(minlength=256) for c in range(3)])
+    shares, levels = counts.double() / counts[0].sum(), torch.arange(256).double()
+    mean = shares @ levels
+    return mean.tolist(), (shares @ levels**2 - mean**2).sqrt().tolist()
+
+
+def plain_image(pixels, top=4, left=4, mirrored=0):
+    image = transforms.crop(transforms.pad(torch.from_numpy(pixels), 4), top, left, 32, 32)
+    return transforms.normalize((image.flip(-1) if mirrored else image).float(), *_moments())
+
+
+def plain_batches(spec, rows, epoch):
+    for draws in draw_epoch(rows, spec.recipe, spec.seed, epoch).split(spec.recipe.batch_size):
+        batch = [plain_image(images().train_pixels[row], *crop) for row, *crop, _ in draws.tolist()]
+        labels = torch.from_numpy(images().train_labels)[draws[:, 0]].long()
+        yield draws, torch.stack(batch), labels
+
+
+def plain_optimizer(network, recipe):
+    groups = [
+        {"params": [weight], "lr": recipe.learning_rate * (0.1 if weight.dim() == 0 else 1)}
+        for weight in network.parameters()
+    ]
+    if recipe.optimizer == "adamw":
+        betas = recipe.momentum, 0.999
+        return torch.optim.AdamW(groups, betas=betas, weight_decay=recipe.weight_decay)
+    return torch.optim.SGD(groups, momentum=recipe.momentum, weight_decay=recipe.weight_decay)
+
+
+def plain_step(network, optimizer, draws, batch, labels):
+    """An ordinary step, which takes only its dropout masks from initlab."""
+    for name, module in list(network.named_children()):
+        if isinstance(module, nn.Dropout | KeyedDropout):
+            setattr(network, name, KeyedDropout(name, module.p, draws[:, 4]))
+    optimizer.zero_grad()
+    loss = nn.functional.cross_entropy(network(batch), labels)
+    loss.backward()
+    optimizer.step()
+    return loss.item()

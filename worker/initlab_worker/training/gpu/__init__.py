@@ -1,0 +1,1 @@
+"""Several runs on one CUDA device, each replaying its training step as a graph."""

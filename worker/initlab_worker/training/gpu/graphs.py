@@ -1,0 +1,52 @@
+"""A learner's whole step, from gathering the images to the update, as CUDA graphs."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from initlab_worker.training.learner import Forward, Learner
+
+_WARM_UP_STEPS = 2
+
+
+def record(graph: torch.cuda.CUDAGraph, work: Callable[[], None]) -> None:
+    """Capture on the current stream, while other threads go on replaying on theirs.
+
+    `torch.cuda.graph` would wait for the whole device, and by default fail those threads' calls.
+    """
+    graph.capture_begin(capture_error_mode="thread_local")
+    try:
+        work()
+    finally:
+        graph.capture_end()
+
+
+class Graphs:
+    """A graph for each batch size. They read the batch and the rate from tensors of their own."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self._rate = torch.zeros((), device=learner.data.device)
+        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
+
+    def capture(self, example: Tensor, forward: Forward | None) -> None:
+        """Warm-up steps compile and choose kernels. They change the learner's state."""
+        graph, draws = self._graphs[len(example)] = torch.cuda.CUDAGraph(), example.clone()
+        step = partial(self._learner.step, draws, self._rate, forward)
+        for _ in range(_WARM_UP_STEPS):
+            step()
+        record(graph, step)
+
+    def step(self, draws: Tensor, rate: Tensor) -> None:
+        graph, own_draws = self._graphs[len(draws)]
+        own_draws.copy_(draws)
+        self._rate.copy_(rate)
+        graph.replay()
+
+    def close(self) -> None:
+        """All at once: graphs of one stream share cuBLAS's workspace, which may go with any."""
+        for graph, _ in self._graphs.values():
+            graph.reset()
+        self._graphs.clear()
