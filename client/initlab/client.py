@@ -6,15 +6,15 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from initlab import figures, references, requests, terminal, waiting
+from initlab import references, requests, terminal, waiting
+from initlab.comparison import Comparison
 from initlab.connection import Connection, Json
-from initlab.errors import Invalid
+from initlab.errors import InitlabError, Invalid
 from initlab.figures import Figure
 from initlab.references import COLLECTIONS, Kind, Reference
 from initlab_shared.catalogue import CatalogueEntry
-from initlab_shared.comparison.replies import Comparison
 from initlab_shared.store.experiments_replies import (
     Experiment,
     ExperimentSummary,
@@ -36,16 +36,16 @@ M = TypeVar("M", bound=BaseModel)
 File = str | PathLike[str]
 Request = Mapping[str, Any] | File | None
 Work = Job | AnalysisSummary | ExperimentSummary
+Submitted = SubmittedJob | SubmittedExperiment | SubmittedAnalysis
 Target = Work | int | str
 """What a call returned, or an id: `12` for a job or an analysis, `"e3"` for an experiment."""
-AnExperiment = ExperimentSummary | int | str
 
-_SUBMITTED: dict[Kind, Any] = {
+_SUBMITTED: dict[Kind, type[Submitted]] = {
     "job": SubmittedJob,
     "analysis": SubmittedAnalysis,
     "experiment": SubmittedExperiment,
 }
-_READ: dict[Kind, Any] = {"job": Job, "analysis": Analysis, "experiment": Experiment}
+_READ: dict[Kind, type[Work]] = {"job": Job, "analysis": Analysis, "experiment": Experiment}
 
 
 class Client:
@@ -66,13 +66,11 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self._connection.close()
 
-    def submit(
-        self, request: Request = None, /, **overrides: Any
-    ) -> SubmittedJob | SubmittedExperiment | SubmittedAnalysis:
+    def submit(self, request: Request = None, /, **overrides: Any) -> Submitted:
         """Queue what a mapping, a YAML or JSON file, or the keywords describe. It does not wait."""
         kind, body = _compose(request, overrides)
         reply = self._connection.send("POST", COLLECTIONS[kind], body)
-        return _typed(_SUBMITTED[kind], reply)  # type: ignore[no-any-return]
+        return _typed(_SUBMITTED[kind], reply)
 
     def plan(self, request: Request = None, /, **overrides: Any) -> Plan:
         """What an experiment would run and reuse, and for how long. Nothing is queued."""
@@ -80,7 +78,7 @@ class Client:
         path = COLLECTIONS["experiment"]
         return _typed(Plan, self._connection.send("POST", path, body, {"dry_run": True}))
 
-    def extend(self, experiment: AnExperiment, /, **more: Any) -> SubmittedExperiment:
+    def extend(self, experiment: Target, /, **more: Any) -> SubmittedExperiment:
         """Add `seeds` or `initializers`."""
         path = f"{_experiment(experiment).path}/extend"
         return _typed(SubmittedExperiment, self._connection.send("POST", path, more))
@@ -116,7 +114,7 @@ class Client:
     def analysis(self, id: int) -> Analysis:
         return _typed(Analysis, self._connection.get(Reference("analysis", int(id)).path))
 
-    def experiment(self, experiment: AnExperiment) -> Experiment:
+    def experiment(self, experiment: Target) -> Experiment:
         return _typed(Experiment, self._connection.get(_experiment(experiment).path))
 
     def jobs(self, limit: int | None = None, **filters: Any) -> list[Job]:
@@ -132,7 +130,7 @@ class Client:
     def catalogue(self, of: Literal["networks", "initializers"]) -> list[CatalogueEntry]:
         return [_typed(CatalogueEntry, item) for item in self._connection.items(f"/v1/{of}")]
 
-    def compare(self, experiment: AnExperiment | None = None, /, **question: Any) -> Comparison:
+    def compare(self, experiment: Target | None = None, /, **question: Any) -> Comparison:
         """Verdicts on an experiment or, without one, on the jobs that match the filters."""
         path = references.comparison(None if experiment is None else _experiment(experiment))
         return _typed(Comparison, self._connection.get(path, _query(question)))
@@ -149,14 +147,16 @@ class Client:
         reference = None if target is None else self._find(target)
         if reference and reference.kind == "analysis":
             return json_normalize(self._connection.get(reference.path)["layers"])
-        query = _query(filters) | (reference.as_filter() if reference else {})
-        lines = b"".join(self._connection.chunks(f"/v1/exports/{table}.jsonl", query))
+        query = reference.narrow(_query(filters)) if reference else _query(filters)
+        lines = b"".join(self._connection.chunks(references.rows(table, "jsonl"), query))
         frame = json_normalize([json.loads(line) for line in lines.splitlines()])
         return frame.rename(columns=lambda name: name.removeprefix("spec."))
 
-    def figures(self, target: Target) -> Json:
-        """The index of the figures and tables that the target has."""
-        return self._connection.get(f"{self._find(target).path}/figures")
+    def figures(self, target: Target) -> dict[str, Figure]:
+        """All that can be drawn of the target, by name. None is fetched until it is used."""
+        reference = self._find(target)
+        names = self._connection.get(f"{reference.path}/figures")["figures"]
+        return {name: Figure(self._connection, reference, name, {}) for name in names}
 
     def figure(self, target: Target, name: str, **options: Any) -> Figure:
         return Figure(self._connection, self._find(target), name, _query(options))
@@ -164,12 +164,12 @@ class Client:
     def table(
         self, target: Target, name: str, format: Literal["md", "tex"] = "md", **options: Any
     ) -> str:
-        path = figures.address(self._find(target), name, format)
+        path = self._find(target).drawing(name, format)
         return b"".join(self._connection.chunks(path, _query(options))).decode()
 
     def save_weights(self, job: Job | int, target: File) -> None:
         """A job's final weights, as a safetensors file."""
-        self._connection.save(f"{self._find(job).path}/weights", Path(target))
+        self._connection.save(self._find(job).weights, Path(target))
 
     def edit(self, target: Target, /, **changes: Any) -> None:
         """Change its `name`, `tags`, `notes` or `priority`, or an experiment's `baseline`."""
@@ -179,11 +179,11 @@ class Client:
         """Withdraw your request. A run stops unless someone else still wants it."""
         self._connection.send("POST", f"{self._find(target).path}/cancel")
 
-    def retry(self, target: Target) -> SubmittedJob | SubmittedExperiment | SubmittedAnalysis:
+    def retry(self, target: Target) -> Submitted:
         """Ask again for what failed or was cancelled."""
         reference = self._find(target)
         reply = self._connection.send("POST", f"{reference.path}/retry")
-        return _typed(_SUBMITTED[reference.kind], reply)  # type: ignore[no-any-return]
+        return _typed(_SUBMITTED[reference.kind], reply)
 
     def delete(self, target: Target) -> None:
         """Delete your request, and its results unless someone else asked for them."""
@@ -205,7 +205,12 @@ class Client:
 
 
 def _typed(model: type[M], reply: Json) -> M:
-    return model.model_validate(reply)
+    try:
+        return model.model_validate(reply)
+    except ValidationError as error:
+        raise InitlabError(
+            "This client cannot read the service's reply. Install the release that it runs."
+        ) from error
 
 
 def _experiment(given: Any) -> Reference:

@@ -34,7 +34,7 @@ class Connection:
         self._has_answered = False
         self._http = httpx2.Client(
             base_url=address,
-            headers=_authorization(token or os.environ.get("INITLAB_TOKEN", "")),
+            headers=_authorization(os.environ.get("INITLAB_TOKEN", "") if token is None else token),
             timeout=httpx2.Timeout(120, connect=5),
             mounts=_NO_PROXY,
         )

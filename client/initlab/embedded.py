@@ -111,7 +111,7 @@ def _free_address(host: str, port: int) -> tuple[str, int]:
         with socket.create_server((host, port), family=family) as probe:
             bound, port = probe.getsockname()[:2]
     except OSError as error:
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "No such address"
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such address"
         raise Unavailable(
             f"Cannot listen on {host} port {port}: {reason}. "
             "If initlab is not there already, choose another --port or --host."

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import quote
 
 from initlab.errors import Invalid, NotFound
 
@@ -31,9 +32,25 @@ class Reference:
     def short(self) -> str:
         return f"e{self.id}" if self.kind == "experiment" else str(self.id)
 
-    def as_filter(self) -> dict[str, int]:
-        """The filter that matches its jobs."""
-        return {"experiment" if self.kind == "experiment" else "id": self.id}
+    @property
+    def weights(self) -> str:
+        if self.kind != "job":
+            raise Invalid(f"{self} has no weights. A job has.")
+        return f"{self.path}/weights"
+
+    def drawing(self, name: str, format: str) -> str:
+        """Where one of its figures or tables is."""
+        shelf = "tables" if format in ("md", "tex") else "figures"
+        return f"{self.path}/{shelf}/{_file(name, format)}"
+
+    def narrow(self, filters: dict[str, Any]) -> dict[str, Any]:
+        """These filters, within its jobs."""
+        own = "experiment" if self.kind == "experiment" else "id"
+        if self.kind == "analysis":
+            raise Invalid(f"{self} has no rows. Its layers are in `initlab show {self.id} --json`.")
+        if own in filters:
+            raise Invalid(f"{own}: It is given twice.", field=own)
+        return filters | {own: self.id}
 
     def __str__(self) -> str:
         return f"{self.kind.capitalize()} {self.short}"
@@ -58,6 +75,14 @@ def experiment(given: Any) -> Reference:
 def comparison(of: Reference | None) -> str:
     """Where an experiment's comparison is or, without one, that of filtered jobs."""
     return f"{of.path}/comparison" if of else "/v1/comparisons"
+
+
+def rows(table: str, format: str) -> str:
+    return f"/v1/exports/{_file(table, format)}"
+
+
+def _file(name: str, format: str) -> str:
+    return quote(f"{name}.{format}", safe="")
 
 
 def _parse(given: Any) -> tuple[str, int]:

@@ -70,13 +70,14 @@ def _paths(given: Mapping[str, Any]) -> dict[str, Any]:
             if (path := SHORTHANDS.get(name, name)) in found:
                 raise Invalid(f"{path}: It is given twice.", field=path)
             found[path] = _listed(inner)
-    return found
+    # A whole comes before its parts, which it would otherwise replace.
+    return dict(sorted(found.items(), key=lambda item: item[0].count(".")))
 
 
 def _listed(value: Any) -> Any:
     if isinstance(value, range | tuple):
         return list(value)
-    return value.tolist() if hasattr(value, "tolist") else value
+    return value.tolist() if hasattr(value, "tolist") else value  # NumPy's
 
 
 def _put(holder: Any, path: list[str], value: Any) -> Any:

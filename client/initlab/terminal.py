@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
 
     from initlab.waiting import Update
 
@@ -19,39 +21,65 @@ def plain(text: object) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def console(stderr: bool = False) -> "Console":
-    from rich.console import Console
+def line(text: str = "", style: str = "") -> "Text":
+    from rich.text import Text
 
-    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal and not made.is_jupyter:  # One line to a row, for grep.
-        made.width = _UNBOUNDED
-    return made
+    return Text(plain(text), style)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> "Table":
     """A heading that ends in `>` is of a column of numbers. Empty columns are left out."""
     from rich import box
     from rich.table import Table
-    from rich.text import Text
 
-    cells = [["" if cell is None else plain(cell) for cell in row] for row in rows]
+    cells = [[line("" if cell is None else str(cell)) for cell in row] for row in rows]
     used = [column for column in range(len(headings)) if any(row[column] for row in cells)]
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in (headings[column] for column in used):
-        figures = heading.endswith(">")
-        made.add_column(
-            heading.removesuffix(">"), justify="right" if figures else "left", overflow="fold"
-        )
+        if heading.endswith(">"):
+            made.add_column(heading[:-1], justify="right", no_wrap=True)
+        else:
+            made.add_column(heading, overflow="fold")
     for row in cells:
-        made.add_row(*(Text(row[column]) for column in used))
-    console().print(made)
+        made.add_row(*(row[column] for column in used))
+    return made
+
+
+def show(*parts: "Text | Table") -> None:
+    """Fitted to a terminal; elsewhere with one line to a row, for grep."""
+    from rich.console import Console
+    from rich.table import Table
+
+    output = Console()
+    if not output.is_terminal:
+        return print(as_text(parts))
+    for part in parts:
+        if isinstance(part, Table) and _wide().measure(part).maximum > output.width:
+            part.padding = 0
+        output.print(part)
+    return None
+
+
+def as_text(parts: Iterable["Text | Table"]) -> str:
+    output = _wide()
+    with output.capture() as captured:
+        for part in parts:
+            output.print(part)
+    return "\n".join(row.rstrip() for row in captured.get().splitlines())
+
+
+def _wide() -> "Console":
+    from rich.console import Console
+
+    return Console(width=_UNBOUNDED, color_system=None, force_terminal=False, force_jupyter=False)
 
 
 @contextmanager
 def progress(title: str, shown: bool = True) -> Iterator[Callable[["Update"], None]]:
     """On standard error: a bar in a terminal or a notebook, and else a line for each change."""
-    output = console(stderr=True)
-    output.quiet = not shown
+    from rich.console import Console
+
+    output = Console(stderr=True, quiet=not shown)
     style = _bar if shown and (output.is_terminal or output.is_jupyter) else _lines
     with style(output, plain(title)) as report:
         yield report
@@ -63,8 +91,8 @@ def _lines(output: "Console", title: str) -> Iterator[Callable[["Update"], None]
 
     def report(update: "Update") -> None:
         nonlocal last
-        if (line := plain(f"{title}: {update.summary}. {update.note}".strip())) != last:
-            output.print(last := line)
+        if (now := f"{title}: {update.summary}. {update.note}".strip()) != last:
+            output.print(line(last := now), soft_wrap=True)
 
     yield report
 
@@ -74,7 +102,6 @@ def _bar(output: "Console", title: str) -> Iterator[Callable[["Update"], None]]:
     from rich import progress as bars
     from rich.console import Group
     from rich.live import Live
-    from rich.text import Text
 
     bar = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
@@ -90,7 +117,6 @@ def _bar(output: "Console", title: str) -> Iterator[Callable[["Update"], None]]:
 
         def report(update: "Update") -> None:
             bar.update(task, completed=update.fraction)
-            standing = Text(plain(f"{update.summary}. {update.note}"), "dim")
-            live.update(Group(bar, standing))
+            live.update(Group(bar, line(f"{update.summary}. {update.note}", "dim")))
 
         yield report

@@ -32,7 +32,7 @@ def wait(
     update = Update(0, "")
     while True:
         try:
-            view = connection.get(reference.path, retry=False)
+            view = connection.get(reference.path, retry=not update.summary)
             update, answered = _describe(connection, reference, view), time.monotonic()
             if view["state"] not in ("queued", "running"):
                 report(update)

@@ -79,7 +79,7 @@ def list_tokens(as_json: bool) -> None:
         (row["id"], row["owner"], row["role"], moment(row["created_at"]), moment(row["revoked_at"]))
         for row in found
     )
-    return terminal.table(("id>", "owner", "role", "created", "revoked"), rows)
+    return terminal.show(terminal.table(("id>", "owner", "role", "created", "revoked"), rows))
 
 
 @token.command()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from initlab import terminal
-from initlab.cli import verdicts
+from initlab.cli import describing
 from initlab.cli.common import Json, connect, remark, say
 from initlab.errors import Unavailable
 from initlab.references import COLLECTIONS, Reference, comparison
@@ -44,9 +44,10 @@ def demo() -> None:
     study = STUDY | {"dataset": STUDY["dataset"] | {"name": _dataset()}}
     remark(f"Starting a service, to compare {', '.join(STUDY['initializers'])} over six seeds.")
     with TemporaryDirectory(prefix="initlab-demo-") as home, Path(home, "log").open("wb") as log:
-        environment = os.environ | {"INITLAB_HOME": home, "INITLAB_DATA_DIR": str(data_dir)}
+        # These runs take less time on a CPU than compiling them for a GPU would.
+        own = {"INITLAB_HOME": home, "INITLAB_DATA_DIR": str(data_dir), "INITLAB_DEVICE": "cpu"}
         try:
-            with embedded.running("127.0.0.1", 0, environment, log) as service:
+            with embedded.running("127.0.0.1", 0, os.environ | own, log) as service:
                 _run(service, study)
         except Unavailable:
             for line in Path(log.name).read_text(errors="replace").splitlines()[-20:]:
@@ -94,4 +95,4 @@ def _run(service: "Embedded", study: Json) -> None:
     if view["progress"]["failed"]:
         (job,) = connection.search(COLLECTIONS["job"], {"state": "failed"}, 1)
         raise Unavailable(f"A run failed: {job['error']}")
-    verdicts.show(connection.get(comparison(reference)))
+    describing.comparison(connection.get(comparison(reference)))

@@ -3,8 +3,7 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from initlab import references, terminal
-from initlab.cli import verdicts
+from initlab import references, terminal, verdicts
 from initlab.cli.common import Json, print_json, say
 from initlab.references import Reference
 
@@ -61,6 +60,10 @@ def show(connection: "Connection", reference: Reference, view: Json, as_json: bo
     return _job(view) if reference.kind == "job" else _analysis(view)
 
 
+def comparison(reply: Json) -> None:
+    terminal.show(*verdicts.describe(reply))
+
+
 def layers(items: list[Json]) -> None:
     _figures(_TRAINING_COLUMNS, items)
 
@@ -87,7 +90,7 @@ def _figures(columns: dict[str, tuple[str, str]], items: list[Json]) -> None:
     if items:
         say()
         rows = ([figure(i[name], style) for name, (_, style) in columns.items()] for i in items)
-        terminal.table([heading for heading, _ in columns.values()], rows)
+        terminal.show(terminal.table([heading for heading, _ in columns.values()], rows))
 
 
 def _job(view: Json) -> None:
@@ -110,4 +113,4 @@ def _experiment(connection: "Connection", view: Json) -> None:
     if view["progress"]["failed"]:
         for job in connection.search("/v1/jobs", {"experiment": view["id"], "state": "failed"}, 3):
             say(f"Job {job['id']} failed: {job['error']}", fg="red")
-    verdicts.show(view["comparison"])
+    comparison(view["comparison"])

@@ -1,8 +1,77 @@
 """`initlab export`."""
 
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import click
+
+from initlab import references
+from initlab.cli.common import Json, connect, query_of, remark, say
+from initlab.errors import Invalid
+from initlab.references import Reference
+
+if TYPE_CHECKING:
+    from initlab.connection import Connection
 
 
 @click.command()
-def export() -> None:
-    """Save rows, weights, figures or tables."""
+@click.argument("words", nargs=-1, required=True, metavar="[ID] [FILE]... [NAME=VALUE]...")
+@click.option("-o", "--output", help="Another name for the one file, or - for standard output.")
+@click.option("--overwrite", is_flag=True, help="Replace files that exist.")
+def export(words: tuple[str, ...], output: str | None, overwrite: bool) -> None:
+    """Save rows, figures, tables or weights.
+
+    A FILE's name says what it holds, and its suffix in which format. An ID alone lists the names.
+    NAME=VALUE is a filter for rows, and an option for figures and tables.
+
+    \b
+      initlab export e3 paper/curves.pdf paper/comparison.tex epochs.csv
+      initlab export e3 difference.png epoch=1 theme=dark
+      initlab export 12 weights.safetensors -o nspl.safetensors
+      initlab export jobs.csv network=resnet32 state=succeeded
+    """
+    query = query_of(tuple(word for word in words if "=" in word))
+    names = [word for word in words if "=" not in word]
+    connection, reference = connect(), None
+    if names and "." not in names[0]:
+        reference = references.find(connection, names.pop(0))
+        if not names:
+            return _list(connection, reference)
+    if not names or (output and len(names) > 1):
+        raise click.UsageError("Name a FILE, such as jobs.csv. With --output, name just one.")
+    sources = {Path(output or name): _source(reference, Path(name), query) for name in names}
+    for target in sources:
+        if output != "-" and target.exists() and not overwrite:
+            raise Invalid(f"{target} exists. --overwrite replaces it.")
+    for target, (path, asked) in sources.items():
+        if output == "-":
+            sys.stdout.buffer.writelines(connection.chunks(path, asked))
+        else:
+            connection.save(path, target, asked)
+            remark(f"Saved {target}")
+    return None
+
+
+def _source(reference: Reference | None, file: Path, query: Json) -> tuple[str, Json]:
+    """The path and query that give this file."""
+    name, format = file.stem, file.suffix.removeprefix(".").lower()
+    if format in ("csv", "jsonl"):
+        return references.rows(name, format), reference.narrow(query) if reference else query
+    if not format:
+        raise Invalid(f"Give {str(file)!r} a suffix, such as .csv or .svg.")
+    if reference is None:
+        raise Invalid(f"Say whose {file.name} you want: put an id before it.")
+    if format == "safetensors":
+        return reference.weights, query
+    return reference.drawing(name, format), query
+
+
+def _list(connection: "Connection", reference: Reference) -> None:
+    index = connection.get(f"{reference.path}/figures")
+    say(f"Figures (.svg .png .pdf .json): {', '.join(index['figures'])}")
+    say(f"Tables (.md .tex): {', '.join(index['tables'])}")
+    if reference.kind != "analysis":
+        say("Rows (.csv .jsonl): jobs, epochs, layers")
+    if reference.kind == "job":
+        say("Final weights: weights.safetensors")

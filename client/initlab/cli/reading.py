@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from initlab import references, terminal
-from initlab.cli import describing, verdicts
+from initlab.cli import describing
 from initlab.cli.common import (
     Json,
     connect,
@@ -20,6 +20,12 @@ from initlab.cli.common import (
 )
 from initlab.cli.describing import figure, moment
 from initlab.errors import Invalid
+
+_ANALYSIS_HEADINGS = ("id>", "state", "source", "name", "owner", "created")
+_JOB_HEADINGS = (
+    *("id>", "state", "network", "initializer", "seed>", "epoch>", "test acc.>"),
+    *("name", "owner"),
+)
 
 _limit = click.option(
     "--limit", default=30, show_default=True, type=click.IntRange(0), help="0 lists all."
@@ -49,7 +55,7 @@ def compare(what: tuple[str, ...], as_json: bool, **question: Any) -> None:
     experiment = None if "=" in what[0] else references.experiment(what[0])
     query = query_of(what[1:] if experiment else what) | given(question)
     reply = connect().get(references.comparison(experiment), query)
-    (print_json if as_json else verdicts.show)(reply)
+    (print_json if as_json else describing.comparison)(reply)
 
 
 @click.command()
@@ -87,11 +93,9 @@ def jobs(
     """
     query = query_of(filters) | given({"sort": sort})
     if analyses:
-        headings = ("id>", "state", "source", "name", "owner", "created")
-        return _list(_search("/v1/analyses", query, limit), as_json, headings, _analysis_row)
-    headings = ("id>", "state", "network", "initializer", "seed>", "epoch>", "test acc.>")  # type: ignore[assignment]
-    items = _search("/v1/jobs", query, limit)
-    return _list(items, as_json, (*headings, "name", "owner"), _job_row)
+        _list(_search("/v1/analyses", query, limit), as_json, _ANALYSIS_HEADINGS, _analysis_row)
+    else:
+        _list(_search("/v1/jobs", query, limit), as_json, _JOB_HEADINGS, _job_row)
 
 
 @click.command()
@@ -161,7 +165,7 @@ def _list(
     if as_json:
         print_json(items)
     elif items:
-        terminal.table(headings, map(row, items))
+        terminal.show(terminal.table(headings, map(row, items)))
         for reason in dict.fromkeys(filter(None, (item.get("waiting") for item in items))):
             remark(f"Queued: {reason}")
     else:

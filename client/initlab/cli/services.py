@@ -2,12 +2,13 @@
 
 import os
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import NoReturn
 
 import click
 
 from initlab.cli.common import remark, say
+from initlab.errors import InitlabError
 
 _host = click.option(
     "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs tokens."
@@ -29,6 +30,7 @@ def serve(host: str, port: int) -> None:
     with suppress(KeyboardInterrupt), embedded.running(host, port, os.environ) as service:
         say(f"initlab is at {service.url}", bold=True)
         remark("Its results page is there, and its API's docs at /docs. Ctrl-C stops it.")
+        _advise(service.url)
         while True:
             service.require_alive()
             time.sleep(0.2)
@@ -52,6 +54,19 @@ def worker() -> None:
 def migrate() -> None:
     """Bring the database's schema up to date."""
     _become("initlab_migrations")
+
+
+def _advise(url: str) -> None:
+    """What other commands need in order to reach this service."""
+    from initlab.connection import DEFAULT_URL, Connection
+
+    if url != DEFAULT_URL:
+        remark(f"For other commands: export INITLAB_URL={url}")
+    try:
+        with closing(Connection(url, token="", patience=0)) as anonymous:
+            anonymous.get("/v1/me")
+    except InitlabError as error:
+        remark(str(error))
 
 
 def _become(module: str, *arguments: str) -> NoReturn:

@@ -1,37 +1,43 @@
 """A comparison, for people to read. Every figure and sentence is the service's."""
 
-from initlab import terminal
-from initlab.cli.common import Json, say
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from initlab.terminal import line, table
+
+if TYPE_CHECKING:
+    from rich.table import Table
+    from rich.text import Text
+
+Json = dict[str, Any]
 
 _COLOURS = {"better": "green", "worse": "red"}
 _LOST = ("diverged", "failed", "cancelled", "unfinished", "never_reached")
 
 
-def show(comparison: Json) -> None:
+def describe(comparison: Json) -> Iterator["Text | Table"]:
     if not comparison["groups"]:
-        say("No job matches.")
+        yield line("No job matches.")
     for group in comparison["groups"]:
-        _group(comparison, group)
-    for note in comparison["notes"]:
-        say(f"Note: {note}")
+        yield from _group(comparison, group)
+    yield from (line(f"Note: {note}") for note in comparison["notes"])
 
 
-def _group(comparison: Json, group: Json) -> None:
+def _group(comparison: Json, group: Json) -> Iterator["Text | Table"]:
     data, unit = group["dataset"], comparison["unit"]
-    say()
-    say(f"{group['label']} on {data['name']} ({data['train_size']:,} images)", bold=True)
-    say(f"{comparison['description']}, against {comparison['baseline']}")
-    say()
+    yield line()
+    yield line(f"{group['label']} on {data['name']} ({data['train_size']:,} images)", "bold")
+    yield line(f"{comparison['description']}, against {comparison['baseline']}")
+    yield line()
     mean, difference = ("mean %", "points") if unit == "accuracy" else ("mean", "difference")
     headings = ("arm", "rate>", "n>", f"{mean}>", "std>", f"{difference}>", "95% interval>")
     several_rates = isinstance(group["recipe"]["learning_rate"], list)
     rows = (_row(arm, unit, several_rates) for arm in group["arms"])
-    terminal.table((*headings, "wins>", "adj. p>", "verdict", "runs"), rows)
-    say()
+    yield table((*headings, "wins>", "adj. p>", "verdict", "runs"), rows)
+    yield line()
     for contrast in filter(None, (arm["vs_baseline"] for arm in group["arms"])):
-        say(contrast["sentence"], fg=_COLOURS.get(contrast["verdict"]))
-    for note in group["notes"]:
-        say(f"Note: {note}")
+        yield line(contrast["sentence"], _COLOURS.get(contrast["verdict"], ""))
+    yield from (line(f"Note: {note}") for note in group["notes"])
 
 
 def _row(arm: Json, unit: str, with_rate: bool) -> list[object]:

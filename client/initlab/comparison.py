@@ -1,0 +1,31 @@
+"""The service's comparison, which also prints well and makes a data frame."""
+
+from typing import TYPE_CHECKING, Any
+
+from initlab import terminal, verdicts
+from initlab_shared.comparison import replies
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+class Comparison(replies.Comparison):
+    def frame(self) -> "DataFrame":
+        """A row for each arm of each group. Its contrast is in the columns `vs_baseline.*`."""
+        from pandas import json_normalize
+
+        left_out = {"values", "curves", "initializer"}
+        return json_normalize(
+            [
+                {"group": group.label} | arm.model_dump(exclude=left_out, exclude_none=True)
+                for group in self.groups
+                for arm in group.arms
+            ]
+        )
+
+    def __str__(self) -> str:
+        return terminal.as_text(verdicts.describe(self.model_dump()))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython's hook."""
+        printer.text(str(self))
