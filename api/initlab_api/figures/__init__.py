@@ -1,0 +1,1 @@
+"""Figures as Vega-Lite, and tables. Each is defined once, for the page, notebooks and papers."""

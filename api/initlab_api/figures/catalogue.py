@@ -1,0 +1,62 @@
+"""Every figure and table, by what it is about. One that is listed here has all its routes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from initlab_api.figures import curves, depth, histograms, intervals, tables, trained
+from initlab_api.figures.markup import Table
+from initlab_api.figures.options import ExperimentOptions, JobOptions, Look
+from initlab_api.figures.study import Study
+from initlab_api.figures.style import Spec
+
+
+@dataclass(frozen=True)
+class Subject:
+    noun: str
+    collection: str
+    options: type[Look]
+    load: Callable[[Connection, int, Any], Any]
+    """From an id and the options to what the figures and tables take."""
+    figures: Mapping[str, Callable[[Any], Spec]]
+    tables: Mapping[str, Callable[[Any], Table]]
+
+
+_BY_LAYER = {"heatmap": depth.heatmap, "signal": depth.signal, "gradient": depth.gradient}
+
+SUBJECTS = (
+    Subject(
+        "experiment",
+        "experiments",
+        ExperimentOptions,
+        Study.of_experiment,
+        {
+            "difference": intervals.difference,
+            "scores": intervals.scores,
+            "curves": curves.curves,
+            "training_loss": curves.training_loss,
+            "difference_curves": curves.difference_curves,
+            "initial": histograms.initial,
+            **_BY_LAYER,
+        },
+        {"comparison": tables.comparison, "weights": tables.weights},
+    ),
+    Subject(
+        "job",
+        "jobs",
+        JobOptions,
+        Study.of_job,
+        {"curves": curves.job_curves, "histograms": histograms.histograms, **_BY_LAYER},
+        {"epochs": tables.epochs, "weights": tables.weights},
+    ),
+    Subject(
+        "analysis",
+        "analyses",
+        Look,
+        trained.Trained.of_analysis,
+        {"distributions": trained.distributions, "loglog": trained.loglog, "fit": trained.fit},
+        {"layers": tables.fits},
+    ),
+)

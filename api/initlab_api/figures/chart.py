@@ -1,0 +1,151 @@
+"""A figure's frame: its words, its panels and its legend.
+
+Users' text is never part of an expression or a field's name. Marks are keyed by number, and their
+words are looked up in Vega parameters, which are data.
+"""
+
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from initlab_api.figures.options import Look
+from initlab_api.figures.style import CHARACTER_WIDTH, THEMES, Spec, colour
+from initlab_shared.errors import Invalid, unknown
+
+T = TypeVar("T")
+
+_AXIS_WIDTH = 56
+_GAP = 20
+
+
+class Chart:
+    """Collects the words of one figure while its panels are built."""
+
+    def __init__(self, look: Look) -> None:
+        self.look, self.theme = look, THEMES[look.theme]
+        self.remarks: list[str] = []
+        """Sentences for the end of the caption, such as what was left out."""
+        self._words: list[Spec] = []
+
+    def words(self, texts: Iterable[str], pixels: float | None = None) -> str:
+        """The name of a parameter that lists these texts, each wrapped to a width if given."""
+        value = [wrap(text, pixels) if pixels else printable(text) for text in texts]
+        self._words.append({"name": f"words{len(self._words)}", "value": value})
+        return str(self._words[-1]["name"])
+
+    def text(self, text: str, pixels: float, lines: int = 3) -> Spec:
+        self._words.append({"name": f"words{len(self._words)}", "value": wrap(text, pixels, lines)})
+        return {"expr": self._words[-1]["name"]}
+
+    def lookup(self, field: str, texts: Iterable[str]) -> Spec:
+        """A transform that adds `<field>_name` for tooltips."""
+        return {"calculate": f"{self.words(texts)}[datum.{field}]", "as": f"{field}_name"}
+
+    def grid(
+        self, panels: int, least: int, axis: int = _AXIS_WIDTH, margin: int = 0
+    ) -> tuple[int, int]:
+        """The columns for panels that are at least so wide, and the width of their plots."""
+        room = self.look.width + _GAP - 12 - margin
+        fitting = max(1, room // (least + axis + _GAP))
+        columns = math.ceil(panels / math.ceil(panels / fitting))
+        return columns, room // columns - axis - _GAP
+
+    def heading(self, text: str, pixels: float) -> Spec:
+        return {"text": self.text(text, pixels * 0.9), "fontSize": 12, "offset": 8}
+
+    def colours(self, field: str, labels: Sequence[str], shown: Iterable[int]) -> Spec:
+        """A colour channel with its legend. A position in `labels` always has the same colour."""
+        domain = sorted(set(shown))
+        room = self.look.width - _AXIS_WIDTH - 40
+        widest = min(room, max(len(labels[each]) for each in domain) * CHARACTER_WIDTH)
+        return {
+            "field": field,
+            "type": "nominal",
+            "scale": {"domain": domain, "range": [colour(each) for each in domain]},
+            "legend": {
+                "title": None,
+                "labelExpr": f"{self.words(labels, room)}[datum.value]",
+                "columns": max(1, int(room // (widest + 24))),
+                "symbolType": "circle",
+                "symbolOpacity": 1,
+                "symbolSize": 90,
+                "symbolStrokeWidth": 0,
+            },
+        }
+
+    def small_multiples(self, names: Sequence[str], rows: list[Spec], panel: Spec) -> Spec:
+        """A panel for each name, of the rows whose `panel` is its position."""
+        columns, width = self.grid(len(names), least=120, axis=46)
+        header = {"title": None, "labelExpr": f"{self.words(names, width + 10)}[datum.value]"}
+        return {
+            "data": {"values": rows},
+            "facet": {"field": "panel", "type": "ordinal", "header": header},
+            "columns": columns,
+            "spacing": _GAP,
+            "spec": panel | {"width": width, "height": min(280, round(width * 0.72))},
+            "resolve": {"scale": {"x": "independent", "y": "independent"}},
+        }
+
+    def some(self, items: Sequence[T], most: int, what: str) -> list[T]:
+        """At most so many, evenly spaced from first to last. The caption tells of any left out."""
+        if len(items) <= most:
+            return list(items)
+        self.remarks.append(f"{most} of {len(items)} {what} are shown, evenly spaced.")
+        return [items[round(step * (len(items) - 1) / (most - 1))] for step in range(most)]
+
+    def finish(self, title: str, caption: str, body: Spec | None) -> Spec:
+        """The whole Vega-Lite figure. Without a body, it says that there is nothing to show."""
+        caption = printable(" ".join([caption, *self.remarks])) if body else ""
+        spec = body or self._placeholder()
+        if self.look.title:
+            heading = {"text": title, "fontSize": 15, "offset": 14, "subtitlePadding": 6}
+            subtitle = self.text(caption, self.look.width * 1.05, lines=12)
+            spec["title"] = heading | {"subtitle": subtitle, "subtitleLineHeight": 15}
+        return {
+            "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
+            "description": f"{title}. {caption}".strip(),
+            "usermeta": {"title": title, "caption": caption, "empty": body is None},
+            "config": self.theme.config(),
+            "params": self._words,
+            **spec,
+        }
+
+    def _placeholder(self) -> Spec:
+        mark = {"type": "text", "text": "Nothing to show yet.", "color": self.theme.muted}
+        return {"data": {"values": [{}]}, "mark": mark, "width": self.look.width - 12, "height": 60}
+
+
+def side_by_side(panels: list[Spec], columns: int) -> Spec:
+    return {"concat": panels, "columns": columns, "spacing": _GAP}
+
+
+def number(field: str, title: str | None = None, **more: object) -> Spec:
+    return {"field": field, "type": "quantitative", "title": title, **more}
+
+
+def tooltip(**titles: str) -> list[Spec]:
+    """By field. Those that end in `name` are text."""
+    return [
+        {"field": field, "title": title}
+        if field.endswith("name")
+        else number(field, title, format=".5~g")
+        for field, title in titles.items()
+    ]
+
+
+def chosen(names: Sequence[str], asked: Sequence[str], field: str) -> list[int]:
+    """The positions of the names that were asked for, or of all."""
+    if names and (strange := set(asked) - set(names)):
+        raise Invalid(unknown(field, min(strange), names), field=field)
+    return [position for position, name in enumerate(names) if not asked or name in asked]
+
+
+def printable(text: str) -> str:
+    """XML, and so SVG, has no way to write most control characters."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
+def wrap(text: str, pixels: float, lines: int = 3) -> list[str]:
+    width = max(8, int(pixels / CHARACTER_WIDTH))
+    return textwrap.wrap(printable(text), width, max_lines=lines, placeholder="…") or [""]

@@ -1,0 +1,170 @@
+"""Figures with a row for each arm: its mean, its interval, and a dot for each seed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from initlab_api.figures.chart import Chart, number, side_by_side, tooltip, wrap
+from initlab_api.figures.numbers import fixed, rounded
+from initlab_api.figures.study import Study
+from initlab_api.figures.style import CHARACTER_WIDTH, UNITS, Spec, Unit, colour, name_of
+from initlab_shared.comparison.replies import ArmResult, Comparison, GroupResult
+
+MOST_GROUPS = 12
+_NOTE_WIDTH = 130
+_NARROW = 520
+"""In a narrower figure, a row's words go above it."""
+
+
+@dataclass(frozen=True)
+class Row:
+    arm: ArmResult
+    mean: float | None
+    ci: tuple[float, float] | None
+    dots: list[tuple[int, float, bool]]
+    """Seed, value, and whether a run behind it diverged."""
+    note: str
+
+
+def difference(study: Study) -> Spec:
+    comparison = study.comparison()
+    unit = UNITS[comparison.unit]
+
+    def row(group: GroupResult, arm: ArmResult) -> Row | None:
+        if (contrast := arm.vs_baseline) is None:
+            return None
+        baseline = next(each for each in group.arms if each.label == comparison.baseline)
+        theirs = {seed: (value, diverged) for seed, value, diverged in _dots(baseline)}
+        dots = [
+            (seed, value - theirs[seed][0], diverged or theirs[seed][1])
+            for seed, value, diverged in _dots(arm)
+            if seed in theirs
+        ]
+        note = f"{fixed(contrast.difference, unit.decimals, unit.factor, '+')}  {contrast.verdict}"
+        return Row(arm, contrast.difference, contrast.ci, dots, note)
+
+    better = "higher" if comparison.unit == "accuracy" else "lower"
+    caption = (
+        f"Each arm less {comparison.baseline} in {comparison.description}; {better} is better. "
+        "A dot is one seed, and the bar is the 95% interval of the mean."
+    )
+    chart = Chart(study.options)
+    axis = f"Difference in {_quantity(comparison).lower()} ({unit.of_difference})"
+    body = _groups(chart, study, comparison, row, number("value", axis, axis={"format": "+~g"}))
+    return chart.finish("Difference from the baseline", caption, body)
+
+
+def scores(study: Study) -> Spec:
+    comparison = study.comparison()
+    unit = UNITS[comparison.unit]
+
+    def row(group: GroupResult, arm: ArmResult) -> Row:
+        note = f"{fixed(arm.mean, unit.decimals, unit.factor)}  n = {arm.n}"
+        return Row(arm, arm.mean, arm.ci, _dots(arm), note)
+
+    caption = f"Each seed's {comparison.description}, with the mean and its 95% interval."
+    chart = Chart(study.options)
+    axis = f"{_quantity(comparison)} ({unit.of_value})"
+    x = number("value", axis, axis={"format": "~g"}, scale={"zero": False})
+    return chart.finish("Results by arm", caption, _groups(chart, study, comparison, row, x))
+
+
+def _quantity(comparison: Comparison) -> str:
+    return "Time to the target" if comparison.unit == "epochs" else name_of(comparison.metric)
+
+
+def _dots(arm: ArmResult) -> list[tuple[int, float, bool]]:
+    return [(v.seed, v.value, v.state == "diverged") for v in arm.values if v.value is not None]
+
+
+def _groups(
+    chart: Chart,
+    study: Study,
+    comparison: Comparison,
+    row: Callable[[GroupResult, ArmResult], Row | None],
+    x: Spec,
+) -> Spec | None:
+    panels, crosses = [], False
+    for group in chart.some(comparison.groups, MOST_GROUPS, "groups"):
+        rows = [found for arm in study.shown(group.arms) if (found := row(group, arm))]
+        if any(each.dots for each in rows):
+            panel = _panel(chart, study.labels, rows, UNITS[comparison.unit], x)
+            panels.append(panel | {"title": chart.heading(group.label, panel["width"])})
+            crosses |= any(diverged for each in rows for *_, diverged in each.dots)
+    if crosses:
+        chart.remarks.append("A triangle marks a seed with a diverged run.")
+    return side_by_side(panels, 1) if panels else None
+
+
+def _panel(chart: Chart, labels: list[str], rows: list[Row], unit: Unit, x: Spec) -> Spec:
+    narrow = chart.look.width < _NARROW
+    margin = min(chart.look.width * 0.27, max(len(row.arm.label) for row in rows) * CHARACTER_WIDTH)
+    width = round(chart.look.width - 24 - (0 if narrow else margin + _NOTE_WIDTH))
+    room = width - _NOTE_WIDTH if narrow else margin + CHARACTER_WIDTH
+    means, dots = _data(labels, rows, unit, room)
+    y = number("y", axis=None, scale={"domain": [len(rows) - 0.5, -0.7 if narrow else -0.5]})
+    x = x | {
+        "axis": x["axis"] | {"tickCount": max(3, width // 90)},
+        "scale": x.get("scale", {}) | {"padding": 12, "nice": False},
+    }
+    tint = {"field": "colour", "type": "nominal", "scale": None}
+    summary = tooltip(name="Arm", value="Mean", low="Interval from", high="Interval to")
+    shape = {"field": "shape", "type": "nominal", "scale": None}
+    layers: list[Spec] = [
+        {
+            "data": {"values": dots},
+            "mark": {"type": "point", "filled": True, "size": 42, "opacity": 0.6},
+            "encoding": {"x": x, "color": tint, "shape": shape}
+            | {"tooltip": tooltip(name="Arm", seed_name="Seed", value="Value")},
+        },
+        {
+            "mark": {"type": "rule", "strokeWidth": 2, "color": chart.theme.ink},
+            "encoding": {"x": x | {"field": "low"}, "x2": {"field": "high"}, "tooltip": summary},
+        },
+        {
+            "mark": {"type": "point", "shape": "diamond", "size": 150, "opacity": 1}
+            | {"stroke": chart.theme.ink, "strokeWidth": 1.5},
+            "encoding": {"x": x, "fill": tint, "tooltip": summary},
+        },
+        *_row_words(narrow, width),
+    ]
+    layers = [each | {"encoding": each["encoding"] | {"y": y}} for each in layers]
+    if x["scale"].get("zero", True):
+        zero = {"type": "rule", "color": chart.theme.muted, "strokeDash": [4, 3]}
+        layers.insert(0, {"data": {"values": [{"value": 0}]}, "mark": zero, "encoding": {"x": x}})
+    lines = max(len(mean["lines"]) for mean in means)
+    step = 44 + 13 * lines if narrow else max(40, 14 * lines + 6)
+    return {"data": {"values": means}, "layer": layers, "width": width, "height": step * len(rows)}
+
+
+def _data(
+    labels: list[str], rows: list[Row], unit: Unit, room: float
+) -> tuple[list[Spec], list[Spec]]:
+    means, dots = [], []
+    for y, row in enumerate(rows):
+        arm = {"name": row.arm.label, "colour": colour(labels.index(row.arm.label))}
+        mean, low, high = (rounded(v, unit.factor) for v in (row.mean, *(row.ci or (None, None))))
+        words = {"lines": wrap(row.arm.label, room), "note": row.note}
+        means.append(arm | words | {"y": y, "value": mean, "low": low, "high": high})
+        for place, (seed, value, diverged) in enumerate(row.dots):
+            # Steps of the golden ratio spread any number of dots evenly across the row.
+            offset = round((place * 0.618 % 1 - 0.5) * 0.44, 3)
+            dot = {"y": y + offset, "seed_name": str(seed), "value": rounded(value, unit.factor)}
+            dots.append(arm | dot | {"shape": "triangle-down" if diverged else "circle"})
+    return means, dots
+
+
+def _row_words(narrow: bool, width: int) -> list[Spec]:
+    above = "-14 * (length(datum.lines) - 1)"
+    if narrow:
+        label = {"align": "left", "dy": {"expr": f"{above} - 20"}}
+        note: Spec = {"align": "right", "dy": -20}
+    else:
+        label = {"align": "right", "dx": -10, "dy": {"expr": f"{above} / 2"}}
+        note = {"align": "left", "dx": 12}
+    return [
+        {
+            "mark": {"type": "text", "lineHeight": 14, **place},
+            "encoding": {"x": {"value": x}, "text": {"field": field}},
+        }
+        for place, x, field in ((label, 0, "lines"), (note, width, "note"))
+    ]

@@ -1,0 +1,65 @@
+"""A panel of lines over epochs or layers, with bands where the rows have them."""
+
+from collections.abc import Sequence
+
+from initlab_api.figures.chart import number
+from initlab_api.figures.style import Spec
+
+_DECADES_APART = 30
+"""Positive values further apart than this get a logarithmic scale."""
+
+
+def spans_decades(values: Sequence[float]) -> bool:
+    positive = [value for value in values if value > 0]
+    return bool(positive) and min(values) >= 0 and max(positive) > _DECADES_APART * min(positive)
+
+
+def whole_numbers(field: str, title: str, first: int, last: int, pixels: int) -> Spec:
+    """An x channel whose ticks never fall between two epochs or layers."""
+    ticks = max(1, min(last - first, pixels // 50))
+    scale = {"domain": [first, max(last, first + 1)], "nice": False, "padding": 8}
+    axis = {"format": "d", "tickCount": ticks, "tickMinStep": 1, "grid": False}
+    return number(field, title, scale=scale, axis=axis)
+
+
+def value_axis(title: str, rows: list[Spec], log: bool) -> Spec:
+    """A y channel. Bands of two or three seeds can be vast, so they may run off the panel."""
+    values = [row["value"] for row in rows if row["value"] is not None]
+    least, most = min(values), max(values)
+    if log:
+        scale: Spec = {"type": "log", "domain": [least / 1.3, most * 1.3], "nice": False}
+    else:
+        ends = [row[end] for row in rows for end in ("low", "high") if row.get(end) is not None]
+        slack = (most - least) / 2 or abs(most) / 10 or 1
+        low = max(min([least, *ends]), least - slack)
+        high = min(max([most, *ends]), most + slack)
+        domain = [low, high] if low < high else [low - slack, high + slack]
+        scale = {"domain": domain, "zero": False, "nice": True}
+    return number("value", title, scale=scale, axis={"format": "~g", "tickCount": 5})
+
+
+def for_log_scale(rows: list[Spec]) -> list[Spec]:
+    """Without what a logarithmic axis cannot place: a line then has a gap."""
+    return [
+        row | {end: None for end in ("value", "low", "high") if (row.get(end) or 0) <= 0}
+        for row in rows
+    ]
+
+
+def line_layers(x: Spec, y: Spec, colour: Spec, hover: list[Spec], **channels: Spec) -> list[Spec]:
+    first, last = x["scale"]["domain"]
+    common = {"x": x, "y": y, "color": colour}
+    # The unseen stroke widens the target for the pointer.
+    dot = {"type": "circle", "size": 30 if last - first <= 15 else 9, "opacity": 1}
+    dot |= {"stroke": "white", "strokeOpacity": 0, "strokeWidth": 10}
+    return [
+        {"mark": {"type": "line", "strokeWidth": 1.8}, "encoding": common | channels},
+        {"mark": dot, "encoding": common | {"tooltip": hover}},
+    ]
+
+
+def band_layer(x: Spec, y: Spec, colour: Spec) -> Spec:
+    return {
+        "mark": {"type": "area", "opacity": 0.15, "clip": True},
+        "encoding": {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}, "color": colour},
+    }

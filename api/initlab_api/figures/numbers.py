@@ -1,0 +1,24 @@
+"""Numbers as figures and tables write them."""
+
+MISSING = "—"
+
+
+def fixed(value: float | None, decimals: int, factor: int = 1, sign: str = "") -> str:
+    if value is None:
+        return MISSING
+    value *= factor
+    form = f".{decimals}f" if abs(value) < 1e5 else ".3g"
+    return f"{value:{sign}z{form}}".replace("-", "−")
+
+
+def significant(value: float | None, digits: int = 3) -> str:
+    return MISSING if value is None else f"{value:z.{digits}g}".replace("-", "−")
+
+
+def interval(ends: tuple[float, float] | None, decimals: int, factor: int, sign: str = "") -> str:
+    return " to ".join(fixed(end, decimals, factor, sign) for end in ends) if ends else MISSING
+
+
+def rounded(value: float | None, factor: float = 1) -> float | None:
+    """Six digits are more than a picture shows, and halve the size of its data."""
+    return None if value is None else float(f"{value * factor:.6g}")

@@ -1,0 +1,39 @@
+"""What a figure or a table can be asked. These models are the routes' query parameters."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from initlab_shared.comparison.questions import (
+    ComparisonQuestion,
+    EpochNumber,
+    Question,
+    Statistic,
+)
+
+
+class Look(Question):
+    width: int = Field(760, ge=260, le=2_400)
+    """About how wide the figure is, in pixels. Panels wrap to fit."""
+    theme: Literal["light", "dark"] = "light"
+    """`light` is on white, for paper."""
+    title: bool = True
+    """Whether the title and the caption are drawn."""
+    layer: list[str] = Field([], max_length=100)
+    """In figures of distributions: only this layer. Repeat the parameter for several."""
+
+
+class JobOptions(Look):
+    statistic: Statistic = "gradient_norm"
+    """The layer statistic that `heatmap` shows."""
+    layer_epoch: EpochNumber = 0
+    """The epoch that `signal` and `gradient` show."""
+
+
+class ExperimentOptions(JobOptions, ComparisonQuestion):
+    arm: list[str] = Field([], max_length=100)
+    """Show only the arm of this label. Repeat for several. Verdicts still cover all arms."""
+    group: list[str] = Field([], max_length=100)
+    """Show only the group of this label. Repeat for several. Figures by layer show the first."""
+    first_epoch: EpochNumber | None = None
+    """Where curves start. By default 1, or 0 for runs of fewer than three epochs."""

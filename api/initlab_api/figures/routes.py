@@ -1,0 +1,126 @@
+"""The routes of figures and tables, which are alike for experiments, jobs and analyses."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar
+
+from fastapi import APIRouter, Path, Query, Response
+from starlette.concurrency import run_in_threadpool
+
+from initlab_api.dependencies import DatabaseDep, IdPath
+from initlab_api.figures import markup
+from initlab_api.figures.catalogue import SUBJECTS, Subject
+from initlab_api.figures.options import Look
+from initlab_api.figures.renderer import RENDERER
+from initlab_api.figures.study import Study
+from initlab_api.figures.style import colour
+from initlab_api.replies import reply
+from initlab_shared.results import STATISTICS, Record
+from initlab_shared.store.database import Database
+
+T = TypeVar("T")
+
+router = APIRouter(tags=["figures"])
+
+_PICTURES = {"svg": "image/svg+xml", "png": "image/png", "pdf": "application/pdf"}
+_TEXTS = {"md": "text/markdown", "tex": "text/x-tex"}
+_WRITERS = {"md": markup.markdown, "tex": markup.latex}
+_INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
+"""An SVG that is opened in a tab is a document of this origin."""
+
+FigureFormat = Annotated[
+    Literal["svg", "png", "pdf", "json"], Path(description="`json` is Vega-Lite, with its data.")
+]
+TableFormat = Annotated[
+    Literal["md", "tex", "json"], Path(description="`tex` needs LaTeX's booktabs package.")
+]
+
+
+class Index(Record):
+    """What can be drawn."""
+
+    figures: list[str]
+    """Names for `figures/{name}.svg`, `.png`, `.pdf` and `.json`."""
+    tables: list[str]
+    """Names for `tables/{name}.md`, `.tex` and `.json`."""
+    colours: list[tuple[str, str]] = []  # noqa: RUF012
+    """Each arm's label, with the colour that it has in every figure."""
+    groups: list[str] = []  # noqa: RUF012
+    """The labels that `group` takes."""
+    statistics: list[str] = []  # noqa: RUF012
+    """The names that `statistic` takes."""
+
+
+def _add_routes(subject: Subject) -> None:
+    at, noun = f"/v1/{subject.collection}/{{id}}", subject.noun
+    options: Any = Annotated[subject.options, Query()]
+
+    def build(database: Database, id: int, asked: Look, make: Callable[[Any], T]) -> T:
+        with database.read() as db:
+            return make(subject.load(db, id, asked))
+
+    @router.get(f"{at}/figures", name=f"list_{noun}_figures")
+    def list_figures(id: IdPath, database: DatabaseDep) -> Index:
+        """The names of its figures and tables."""
+        return build(database, id, subject.options(), lambda found: _index(subject, found))
+
+    @router.get(
+        f"{at}/figures/{{name}}.{{format}}", name=f"get_{noun}_figure", responses=_of(_PICTURES)
+    )
+    async def get_figure(
+        id: IdPath,
+        name: _one_of(*subject.figures),  # type: ignore[valid-type]
+        format: FigureFormat,
+        asked: options,
+        database: DatabaseDep,
+    ) -> Response:
+        """A figure, as far as there are results to draw."""
+        spec = await run_in_threadpool(build, database, id, asked, subject.figures[name])
+        if format == "json":
+            return reply(spec)
+        headers = _named(f"{noun}-{id}-{name}.{format}") | (_INERT if format == "svg" else {})
+        return Response(await RENDERER.render(format, spec), 200, headers, _PICTURES[format])
+
+    @router.get(
+        f"{at}/tables/{{name}}.{{format}}",
+        name=f"get_{noun}_table",
+        response_model=markup.Table,
+        responses=_of(_TEXTS),
+    )
+    def get_table(
+        id: IdPath,
+        name: _one_of(*subject.tables),  # type: ignore[valid-type]
+        format: TableFormat,
+        asked: options,
+        database: DatabaseDep,
+    ) -> Response:
+        """A table, as Markdown, LaTeX or cells."""
+        table = build(database, id, asked, subject.tables[name])
+        if format == "json":
+            return reply(table)
+        headers = _named(f"{noun}-{id}-{name}.{format}")
+        return Response(_WRITERS[format](table), 200, headers, _TEXTS[format])
+
+
+def _index(subject: Subject, found: object) -> Index:
+    index = Index(figures=[*subject.figures], tables=[*subject.tables])
+    if isinstance(found, Study):
+        index.colours = [(label, colour(place)) for place, label in enumerate(found.labels)]
+        index.groups, index.statistics = found.group_labels(), [*STATISTICS]
+    return index
+
+
+def _one_of(*names: str) -> Any:
+    choice: Any = Literal[names]
+    return Annotated[choice, Path(description="Which one.")]
+
+
+def _of(media_types: dict[str, str]) -> dict[int | str, Any]:
+    return {200: {"content": {media_type: {} for media_type in media_types.values()}}}
+
+
+def _named(file: str) -> dict[str, str]:
+    return {"Content-Disposition": f'inline; filename="{file}"'}
+
+
+for _subject in SUBJECTS:
+    _add_routes(_subject)

@@ -1,0 +1,94 @@
+"""Colours, type and the words on axes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Spec = dict[str, Any]
+
+PALETTE = (
+    "#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6",
+    "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd",
+)  # fmt: skip
+"""Ten colours that stay apart under each kind of colour blindness: Petroff, arXiv 2107.02270."""
+
+FONT = "Arial, Helvetica, Liberation Sans, sans-serif"
+CHARACTER_WIDTH = 6.2
+"""Pixels, a little over the mean for labels of 12 pixels."""
+
+_STATISTICS = {
+    "mean": "Mean weight",
+    "std": "Weight std",
+    "min": "Least weight",
+    "max": "Greatest weight",
+    "norm": "Weight norm",
+    "signal_std": "Std of the input signal",
+    "distance": "Distance from the initial weights",
+    "near_zero": "Share of weights near zero",
+    "dead_share": "Share of dead units",
+    "saturated_share": "Share of saturated outputs",
+    "loglog_r2": "R² of the log-log fit",
+    "loglog_slope": "Slope of the log-log fit",
+}
+
+
+@dataclass(frozen=True)
+class Theme:
+    paper: str
+    ink: str
+    muted: str
+    rule: str
+    grid: str
+
+    def config(self) -> Spec:
+        label = {"labelColor": self.muted, "labelFontSize": 11}
+        guide = label | {"titleColor": self.ink, "titleFontSize": 12, "titleFontWeight": "normal"}
+        lines = {"domainColor": self.rule, "tickColor": self.rule, "gridColor": self.grid}
+        legible = {"labelColor": self.ink, "labelFontSize": 12, "labelLimit": 0}
+        return {
+            "font": FONT,
+            "background": self.paper,
+            "aria": False,
+            "view": {"stroke": None},
+            "axis": guide | lines | {"titlePadding": 8, "tickSize": 4, "labelPadding": 3},
+            "legend": guide | legible | {"orient": "top", "columnPadding": 18, "offset": 14},
+            "header": legible | {"labelFontWeight": "bold", "labelPadding": 4},
+            "title": {"color": self.ink, "subtitleColor": self.muted, "anchor": "start"},
+            "text": {"color": self.ink, "fontSize": 12},
+        }
+
+
+THEMES = {
+    "light": Theme("#ffffff", "#1a2130", "#596275", "#aab1bf", "#ebedf2"),
+    "dark": Theme("#171b24", "#e7eaf0", "#9ba4b5", "#525b6d", "#262c39"),
+}
+
+
+def colour(position: int) -> str:
+    return PALETTE[position % len(PALETTE)]
+
+
+def name_of(field: str) -> str:
+    """A score or a layer statistic in words."""
+    return (
+        _STATISTICS.get(field)
+        or field.replace("train_", "training ").replace("_", " ").capitalize()
+    )
+
+
+@dataclass(frozen=True)
+class Unit:
+    factor: int
+    of_value: str
+    of_difference: str
+    decimals: int
+
+
+UNITS = {
+    "accuracy": Unit(100, "%", "points", 2),
+    "loss": Unit(1, "nats", "nats", 3),
+    "epochs": Unit(1, "epochs", "epochs", 1),
+}
+
+
+def unit_of(score: str) -> Unit:
+    return UNITS[score.partition("_")[2]]

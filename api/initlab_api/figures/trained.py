@@ -1,0 +1,133 @@
+"""Figures of an analysis: are trained weights distributed like a power law?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from sqlalchemy import Connection
+
+from initlab_api.figures import lines
+from initlab_api.figures.chart import Chart, chosen, number, tooltip
+from initlab_api.figures.histograms import DENSITY_AXIS, MOST_LAYERS, WEIGHT_AXIS
+from initlab_api.figures.numbers import fixed, rounded
+from initlab_api.figures.options import Look
+from initlab_api.figures.style import Spec
+from initlab_shared.results_analysis import AnalysedLayer, Plot
+from initlab_shared.store import analyses, listing
+
+_SERIES = {
+    "density": "Weights",
+    "gaussian": "Gaussian noise",
+    "fit": "Fitted line",
+    "laplace": "Laplace noise",
+}
+_NOISE = "Noise has the layer's root mean square."
+
+
+@dataclass(frozen=True)
+class Trained:
+    layers: list[AnalysedLayer]
+    options: Look
+
+    @classmethod
+    def of_analysis(cls, db: Connection, id: int, options: Look) -> Self:
+        listing.find(db, "analysis", id)
+        stored = (analyses.result(db, id) or {"layers": []})["layers"]
+        places = chosen([layer["layer"] for layer in stored], options.layer, "layer")
+        return cls([AnalysedLayer.model_validate(stored[place]) for place in places], options)
+
+
+def distributions(trained: Trained) -> Spec:
+    chart = Chart(trained.options)
+    plots = [(each.layer, each.distribution) for each in trained.layers if each.distribution]
+    mark = {"type": "area", "interpolate": "step", "opacity": 0.55}
+    body = _panels(chart, plots, mark, WEIGHT_AXIS, DENSITY_AXIS | {"stack": None})
+    return chart.finish("Trained weights", f"The histogram of each layer. {_NOISE}", body)
+
+
+def loglog(trained: Trained) -> Spec:
+    chart = Chart(trained.options)
+    plots = [
+        (f"{each.layer} R²={fixed(each.loglog_r2, 2)}", each.loglog)
+        for each in trained.layers
+        if each.loglog
+    ]
+    log = {"scale": {"type": "log", "nice": False}}
+    axis = {
+        "tickCount": 3,
+        "format": "~g",
+        "labelFlush": True,
+        "grid": False,
+        "labelOverlap": "parity",
+    }
+    x, y = number("x", "|Weight|", axis=axis, **log), DENSITY_AXIS | log | {"axis": axis}
+    body = _panels(chart, plots, {"type": "circle", "size": 11, "opacity": 0.8}, x, y)
+    caption = f"The density of |w| in each layer. A power law would be a straight line. {_NOISE}"
+    return chart.finish("Log-log fits", caption, body)
+
+
+def fit(trained: Trained) -> Spec:
+    chart = Chart(trained.options)
+    rows: list[Spec] = [
+        {"depth": depth, "series": list(_SERIES).index(name), "value": rounded(value)}
+        for depth, each in enumerate(trained.layers, 1)
+        for name, value in (
+            ("density", each.loglog_r2),
+            ("gaussian", each.gaussian_r2),
+            ("laplace", each.laplace_r2),
+        )
+        if value is not None
+    ]
+    title = "How straight each log-log plot is"
+    caption = "Noise has no power-law tail, so its R² is the score that a layer has to beat."
+    if not rows:
+        return chart.finish(title, caption, None)
+    _, width = chart.grid(1, least=100)
+    names = ["", *(each.layer for each in trained.layers)]
+    x = lines.whole_numbers("depth", "Weight layer, from the input", 1, len(names) - 1, width)
+    y = lines.value_axis("R² of the fitted line", rows, log=False)
+    tint = chart.colours("series", [*_SERIES.values()], (row["series"] for row in rows))
+    hover = tooltip(series_name="Of", depth_name="Layer", value="R²")
+    body = {
+        "data": {"values": rows},
+        "transform": [chart.lookup("series", _SERIES.values()), chart.lookup("depth", names)],
+        "layer": lines.line_layers(x, y, tint, hover),
+        "width": width,
+        "height": 220,
+    }
+    return chart.finish(title, caption, body)
+
+
+def _panels(
+    chart: Chart, plots: Sequence[tuple[str, Plot]], mark: Spec, x: Spec, y: Spec
+) -> Spec | None:
+    """The weights with this mark, and the plots' other series as lines."""
+    if not plots:
+        return None
+    plots = chart.some(plots, MOST_LAYERS, "layers")
+    rows = [
+        {"panel": panel, "series": series, "x": plot.x, "density": getattr(plot, name)}
+        for panel, (_, plot) in enumerate(plots)
+        for series, name in enumerate(_SERIES)
+        if hasattr(plot, name)
+    ]
+    tint = chart.colours("series", [*_SERIES.values()], (row["series"] for row in rows))
+    encoding = {"x": x, "y": y, "color": tint}
+    layers = [
+        {
+            "transform": [{"filter": "datum.series === 0"}],
+            "mark": mark,
+            "encoding": encoding | {"tooltip": tooltip(x=x["title"], density="Density")},
+        },
+        {
+            "transform": [{"filter": "datum.series > 0 && isValid(datum.density)"}],
+            "mark": {"type": "line", "strokeWidth": 1.4},
+            "encoding": encoding,
+        },
+    ]
+    body = chart.small_multiples(
+        [name for name, _ in plots],
+        rows,
+        {"layer": layers[::-1] if mark["type"] == "circle" else layers},
+    )
+    return body | {"transform": [{"flatten": ["x", "density"]}]}
