@@ -9,7 +9,8 @@ import uvicorn
 
 from initlab_api.app import create_app
 from initlab_api.service import Service
-from initlab_shared.process import configure_logging, explained_exit
+from initlab_shared.logs import configure_logging
+from initlab_shared.process import explained_exit
 from initlab_shared.settings import Settings
 
 log = logging.getLogger(__name__)

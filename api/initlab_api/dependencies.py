@@ -95,7 +95,7 @@ def filter_kind(dependant: Dependant) -> str | None:
 
 def _declared(dependant: Dependant) -> dict[str, bool]:
     """A route's query parameters, each with whether it may be repeated."""
-    declared = {}
+    declared: dict[str, bool] = {}
     for parameter in dependant.query_params:
         model = parameter.field_info.annotation
         fields = {parameter.alias: parameter.field_info}

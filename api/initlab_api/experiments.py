@@ -166,10 +166,8 @@ def _accept(
     asked: object,
     act: Callable[[Connection], experiments.Outcome],
 ) -> Response:
-    # A plug-in's options are not checked yet, and may hold what JSON cannot.
-    text = repr(asked)
     with database.write() as db:
-        experiment_id, placed = idempotency.once(db, caller.owner, key, text, lambda: [*act(db)])
+        experiment_id, placed = idempotency.once(db, caller.owner, key, asked, lambda: [*act(db)])
         view = SubmittedExperiment(
             **dict(queries.describe(db, experiment_id)),
             new_job_ids=[job_id for job_id, reused in placed if not reused],

@@ -112,7 +112,7 @@ def _keys(job: View) -> View:
 
 
 def _flat(job: View) -> View:
-    flat = job | job["spec"]
+    flat: View = job | job["spec"]
     for part in ("recipe", "dataset", "provenance"):
         flat |= {f"{part}.{name}": value for name, value in (flat[part] or {}).items()}
     for part in ("network", "initializer"):

@@ -67,13 +67,13 @@ def get_layers(
         if strange := set(layer) - names:
             raise Invalid(unknown("layer", min(strange), names), field="layer")
         items = [item for item in items if item["layer"] in layer]
-    if kind:
-        items = [item for item in items if item["kind"] in kind]
+    if kinds := set(kind or ()):
+        items = [item for item in items if item["kind"] in kinds]
     more = epoch is None and span.stop <= last
     return reply({"items": items, "next_cursor": str(span.stop) if more else None})
 
 
-@router.get("/v1/curves", response_model=Page[Curves])  # type: ignore[valid-type]
+@router.get("/v1/curves", response_model=Page[Curves])
 def get_curves(
     chosen: FilterDep,
     paging: PagingDep,

@@ -55,10 +55,15 @@ class Unavailable(InitlabError):
     status = 503
 
 
+def spelt_out(name: str) -> str:
+    """What a customary abbreviation stands for."""
+    return {"lr": "learning_rate", "wd": "weight_decay"}.get(name.lower(), name.lower())
+
+
 def unknown(what: str, given: str, valid: Iterable[str]) -> str:
     """The message for a name that does not exist: the nearest valid one, or else all of them."""
     names = sorted(valid)
     given = given[:80]
-    nearest = get_close_matches(given.lower(), names, n=1, cutoff=0.5)
+    nearest = get_close_matches(spelt_out(given), names, n=1, cutoff=0.5)
     advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Valid: {', '.join(names[:50])}."
     return f"Unknown {what} {given!r}. {advice}"

@@ -1,7 +1,6 @@
-"""What our long-running processes have in common: logs, background chores, and clean exits."""
+"""What our long-running processes have in common: background chores, and clean exits."""
 
 import logging
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -10,29 +9,10 @@ from contextlib import contextmanager
 from pydantic import ValidationError
 
 from initlab_shared.errors import InitlabError
+from initlab_shared.logs import redact
 from initlab_shared.store.database import OUTAGES, outage_reason
 
 log = logging.getLogger(__name__)
-
-_SECRETS = re.compile(r"(?<=://)[^/\s]*(?=@)|\b(?:initlab_[\w-]{43}|hf_[A-Za-z0-9]{30,})")
-
-
-def redact(text: str) -> str:
-    """Text without tokens, or the passwords in URLs, which other people's errors may quote."""
-    return _SECRETS.sub("***", text)
-
-
-class _Redacting(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return redact(super().format(record))
-
-
-def configure_logging(role: str) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Redacting(f"%(asctime)s %(levelname)s {role} %(message)s"))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    for package in ("initlab_api", "initlab_shared", "initlab_worker", "__main__"):
-        logging.getLogger(package).setLevel(logging.INFO)
 
 
 @contextmanager

@@ -86,7 +86,6 @@ def _create_requests() -> None:
             *_required(sa.Text(), "owner name notes"),
             *_required(JSON, "tags"),
             *_required(sa.Integer(), "priority"),
-            *_required(sa.Boolean(), "cancelled"),
         ]
 
     _numbered(
@@ -100,6 +99,7 @@ def _create_requests() -> None:
         "requests",
         sa.Column("job_id", KEY, sa.ForeignKey("jobs.id"), nullable=False, index=True),
         *personal(),
+        *_required(sa.Boolean(), "cancelled"),
         sa.Column("experiment_id", KEY, sa.ForeignKey("experiments.id")),
         *_optional(sa.Text(), "label cell"),
         sa.UniqueConstraint("experiment_id", "cell"),

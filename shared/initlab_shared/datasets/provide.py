@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
-from filelock import FileLock
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from initlab_shared.datasets import cifar10, synthetic
 from initlab_shared.datasets.cifar10 import Batches, DamagedData
@@ -35,7 +35,7 @@ def load(name: DatasetName, settings: Settings, progress: Progress) -> Images:
     with suppress(DamagedData):
         if batches := _first_intact(settings.data_dir):
             return batches.images()
-    with _staging(settings.data_dir) as staging:
+    with _staging(settings.data_dir, progress) as staging:
         try:
             batches = _first_intact(settings.data_dir)
         except DamagedData as error:
@@ -51,7 +51,7 @@ def import_cifar10(source: Path, data_dir: Path) -> Path:
     batches = cifar10.read(source) if source.is_file() else _first_intact(source)
     if batches is None:
         raise Unavailable(f"{source} holds no CIFAR-10: give an official archive or its folder.")
-    with _staging(data_dir) as staging:
+    with _staging(data_dir, lambda done, total: None) as staging:
         return _install(batches, staging)
 
 
@@ -68,12 +68,12 @@ def _first_intact(folder: Path) -> Batches | None:
 
 
 @contextmanager
-def _staging(data_dir: Path) -> Iterator[Path]:
+def _staging(data_dir: Path, progress: Progress) -> Iterator[Path]:
     """An empty folder beside the data, which one process at a time holds."""
     staging = data_dir / ".cifar-10-incoming"
     try:
         data_dir.mkdir(parents=True, exist_ok=True)
-        with FileLock(data_dir / ".cifar-10.lock"):
+        with _acquired(FileLock(data_dir / ".cifar-10.lock"), progress):
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
             try:
@@ -85,6 +85,14 @@ def _staging(data_dir: Path) -> Iterator[Path]:
             f"No intact CIFAR-10 is in {data_dir}, and it cannot be written there "
             f"({error.strerror}). Make room, or point INITLAB_DATA_DIR elsewhere."
         ) from error
+
+
+def _acquired(lock: FileLock, progress: Progress) -> AcquireReturnProxy:
+    """Waiting for another process's download counts as progress: it may take an hour."""
+    while True:
+        with suppress(Timeout):
+            return lock.acquire(timeout=0.5)
+        progress(0, None)
 
 
 def _install(batches: Batches, staging: Path) -> Path:

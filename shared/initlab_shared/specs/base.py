@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any, Literal, LiteralString, NoReturn, cast
+from typing import Annotated, Any, Literal, NoReturn
 
 from pydantic import (
     AfterValidator,
@@ -23,7 +23,7 @@ from initlab_shared.errors import unknown
 
 def refuse(path: str, message: str) -> NoReturn:
     """From inside a validator, blame the field at a dotted path below the one being validated."""
-    error = PydanticCustomError("invalid", cast(LiteralString, "{message}"), {"message": message})
+    error = PydanticCustomError("invalid", "{message}", {"message": message})
     location = tuple(path.encode(errors="replace").decode().split("."))
     raise ValidationError.from_exception_data(
         "spec", [{"type": error, "loc": location, "input": None}]

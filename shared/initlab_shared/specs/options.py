@@ -3,13 +3,20 @@
 import json
 from typing import Any, ClassVar, TypeVar, get_args
 
-from pydantic import field_validator
+from pydantic import ConfigDict, field_validator
 
 from initlab_shared.specs.base import Name, Spec, refuse
 
 
+def _describe_name(schema: dict[str, Any]) -> None:
+    """Subclasses narrow `name` to their own, which would leave it without a description."""
+    schema["properties"]["name"].setdefault("description", "The name in the catalogue.")
+
+
 class Options(Spec):
     """A name and its options. A subclass's docstring is its description in the catalogue."""
+
+    model_config = ConfigDict(json_schema_extra=_describe_name)
 
     formula: ClassVar[str] = ""
     source: ClassVar[str] = ""

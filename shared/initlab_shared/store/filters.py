@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, and_, exists, or_, select
 
 from initlab_shared import limits
-from initlab_shared.errors import Invalid, unknown
+from initlab_shared.errors import Invalid, spelt_out, unknown
 from initlab_shared.store import fields, workers
 from initlab_shared.store.dialects import among, holds_any
 from initlab_shared.store.fields import JobField
@@ -33,7 +33,8 @@ class JobFilter:
 
     def where(self, db: Connection) -> ColumnElement[bool]:
         """The condition on `jobs`. Raises `Invalid`."""
-        shared, personal = [jobs.c.kind == self.kind], []
+        shared = [jobs.c.kind == self.kind]
+        personal: list[ColumnElement[bool]] = []
         for name, values in self.given.items():
             field = self.field(db, name, name)
             (personal if field.personal else shared).append(_matches(db, name, field, values))
@@ -60,7 +61,7 @@ class JobFilter:
 
 def _unknown_field(name: str, known: Iterable[str]) -> str:
     """`learning_rate` is nearer to `recipe.learning_rate` than their spelling shows."""
-    last = {"lr": "learning_rate"}.get(short := name.rpartition(".")[2], short)
+    last = spelt_out(name.rpartition(".")[2])
     whole = [field for field in known if field.endswith(f".{last}")]
     return (
         f"Unknown filter {name[:80]!r}. Did you mean {min(whole)!r}?"
@@ -117,6 +118,8 @@ def _in_ranges(name: str, field: JobField, values: list[str]) -> ColumnElement[b
             ) from None
         if "..." in value or (least is not None and most is not None and least > most):
             raise Invalid(f"Write {value[:80]!r} as least..greatest.", field=name)
+        if name.endswith("_accuracy") and max(least or 0, most or 0) > 1:
+            raise Invalid("Accuracies are fractions from 0 to 1.", field=name)
         if least == most and field.kind == "number":
             points.append(least)
         else:

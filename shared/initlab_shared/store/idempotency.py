@@ -20,7 +20,8 @@ def once(
     if key is None:
         return act()
     hold(db, Lock.REQUESTS)
-    fingerprint = digest(request)
+    # A plug-in's options are not checked yet, and may hold what JSON cannot.
+    fingerprint = digest(repr(request))
     earlier = db.execute(select(keys).where(keys.c.owner == owner, keys.c.key == key)).first()
     if earlier is None:
         outcome = act()

@@ -1,7 +1,7 @@
 """What makes two jobs the same job, and the settling of `auto` that comes first."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, get_args
 
 import orjson
@@ -18,7 +18,7 @@ Columns = dict[str, Any]
 """The columns of `jobs` that follow from a spec."""
 
 PLUGIN_KINDS: tuple[PluginKind, ...] = get_args(PluginKind)
-_BUILT_IN = {"network": NETWORKS, "initializer": INITIALIZERS}
+_BUILT_IN: dict[PluginKind, Container[str]] = {"network": NETWORKS, "initializer": INITIALIZERS}
 
 
 def digest(value: object) -> str:

@@ -38,7 +38,9 @@ _REQUEST = tuple(Request.model_fields)
 _NAMED = tuple(Named.model_fields)
 
 
-def find(db: Connection, kind: str, job_id: int, *columns: ColumnElement[Any]) -> Row[Any]:
+def find(
+    db: Connection, kind: str, job_id: int, *columns: ColumnElement[Any]
+) -> Row[*tuple[Any, ...]]:
     query = select(*(columns or jobs.c)).where(jobs.c.id == job_id, jobs.c.kind == kind)
     if (job := db.execute(query).first()) is None:
         raise NotFound(f"There is no {NOUNS[kind]} {job_id}.")
@@ -69,9 +71,13 @@ def _with_waiting(db: Connection, views: list[View]) -> list[View]:
     return views
 
 
-def _complete(db: Connection, kind: str, rows: Sequence[Row[Any]], viewer: str) -> list[View]:
+def _complete(
+    db: Connection, kind: str, rows: Sequence[Row[*tuple[Any, ...]]], viewer: str
+) -> list[View]:
     names = [str(column.key) for column in _COLUMNS[kind]]
-    views = {row.id: dict(zip(names, row, strict=False), requests=[]) for row in rows}
+    views: dict[int, View] = {
+        row.id: dict(zip(names, row, strict=False), requests=[]) for row in rows
+    }
     asked = select(requests.c.job_id, *requests.c[_REQUEST]).where(among(requests.c.job_id, views))
     for job_id, *request in db.execute(asked.order_by(requests.c.id)).all():
         views[job_id]["requests"].append(dict(zip(_REQUEST, request, strict=True)))

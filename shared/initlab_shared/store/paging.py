@@ -23,7 +23,7 @@ _VALUES: dict[str, Any] = {
     "text": Title,
 }
 _CURSORS = {
-    kind: TypeAdapter[Any](tuple[str, AwareDatetime, value | None, Id])
+    kind: TypeAdapter[Any](tuple[str, AwareDatetime, value | None, Id])  # type: ignore[valid-type]
     for kind, value in _VALUES.items()
 }
 
@@ -37,7 +37,7 @@ class Paging:
 
 def page(
     db: Connection, columns: Sequence[ColumnElement[Any]], chosen: JobFilter, paging: Paging
-) -> tuple[list[Row[Any]], str | None]:
+) -> tuple[list[Row[*tuple[Any, ...]]], str | None]:
     """Rows of `jobs`, with the cursor of the next page. Nulls come last, and ids break ties.
 
     A result counts for the order only if it was final when the first page was read, so that no

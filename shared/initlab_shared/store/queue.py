@@ -15,7 +15,7 @@ def has_work(db: Connection, worker: Profile) -> bool:
     return bool(db.scalar(select(exists().where(jobs.c.state == "queued", worker.can_run()))))
 
 
-def best(db: Connection, worker: Profile) -> Row[Any] | None:
+def best(db: Connection, worker: Profile) -> Row[*tuple[Any, ...]] | None:
     """Lock the job that this worker should run next, and name the owner whose turn it uses.
 
     The owner with the fewest running jobs goes first, then the higher priority, then the owner

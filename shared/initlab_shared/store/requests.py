@@ -69,7 +69,7 @@ def repin(db: Connection, request_id: int, job_id: int) -> None:
 
 def _callers(
     db: Connection, caller: Caller, kind: str, job_id: int
-) -> tuple[Row[Any], list[Row[Any]]]:
+) -> tuple[Row[*tuple[Any, ...]], list[Row[*tuple[Any, ...]]]]:
     """The job, and the requests that the caller acts on.
 
     Those are the caller's own request or else their experiments'. An admin with neither acts on
@@ -84,5 +84,5 @@ def _callers(
     return job, [row for row in mine if row.experiment_id is None] or mine or every
 
 
-def _these(rows: list[Row[Any]]) -> ColumnElement[bool]:
+def _these(rows: list[Row[*tuple[Any, ...]]]) -> ColumnElement[bool]:
     return among(requests.c.id, [row.id for row in rows])

@@ -78,10 +78,10 @@ def place(
     new = {}
     if missing:
         _check_room(db, owner, len(missing))
-        created = db.execute(
-            insert(jobs).returning(jobs.c.identity, jobs.c.id), list(missing.values())
-        )
-        new = {row.identity: row.id for row in created}
+        # With RETURNING this would be one huge statement, which takes three times as long.
+        db.execute(insert(jobs), list(missing.values()))
+        created = select(jobs.c.identity, func.max(jobs.c.id).label("id")).group_by(jobs.c.identity)
+        new = {r.identity: r.id for r in db.execute(created.where(among(jobs.c.identity, missing)))}
     ids = old | new
     return [(ids[columns["identity"]], columns["identity"] in old) for columns in wanted]
 

@@ -56,7 +56,6 @@ def _personal() -> list[Column[Any]]:
         Column("tags", Json, nullable=False),
         Column("notes", Text, nullable=False),
         Column("priority", Integer, nullable=False),
-        Column("cancelled", Boolean, nullable=False, default=False),
     ]
 
 
@@ -150,6 +149,7 @@ requests = _numbered(
     "requests",
     Column("job_id", Key, ForeignKey("jobs.id"), nullable=False, index=True),
     *_personal(),
+    Column("cancelled", Boolean, nullable=False, default=False),
     Column("experiment_id", Key, ForeignKey("experiments.id")),
     Column("label", Text),
     # The network, recipe, label and seed: an experiment pins exactly one job for each.

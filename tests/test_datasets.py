@@ -1,0 +1,141 @@
+"""Finding, checking, downloading and importing CIFAR-10."""
+
+import hashlib
+import pickle
+import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+from initlab_shared.datasets import cifar10, provide
+from initlab_shared.errors import Unavailable
+from initlab_shared.settings import Settings
+from initlab_shared.specs.datasets import CHECKSUMS
+from tests.support.processes import free_port
+
+RECORDS = np.random.default_rng(0).integers(0, 10, (6, 20, 3073), dtype=np.uint8)
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
+    """A folder with a small dataset in every official form, whose sums pass for the real ones."""
+    folder = tmp_path / "official"
+    binary, pickled = folder / "cifar-10-batches-bin", folder / "cifar-10-batches-py"
+    for each in (binary, pickled):
+        each.mkdir(parents=True)
+    for name, batch in zip(cifar10.PICKLED_FILES, RECORDS, strict=True):
+        content = pickle.dumps({"labels": batch[:, 0].tolist(), "data": batch[:, 1:].copy()})
+        (pickled / name).write_bytes(content)
+        (binary / f"{name}.bin").write_bytes(batch.tobytes())
+        monkeypatch.setitem(cifar10.PICKLED_FILES, name, hashlib.md5(content).hexdigest())
+        monkeypatch.setitem(cifar10.BINARY_FILES, f"{name}.bin", hashlib.sha256(batch).hexdigest())
+    for source, name in ((binary, "binary"), (pickled, "python")):
+        with tarfile.open(folder / f"cifar-10-{name}.tar.gz", "w:gz") as archive:
+            archive.add(source, source.name)
+    return folder
+
+
+@pytest.fixture
+def mirror(small):
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            server.paths.append(self.path)
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=small))
+    server.paths, server.url = [], f"http://me:hunter2@127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+
+
+def load(folder, url=None, progress=lambda done, total: None):
+    url = url or f"http://127.0.0.1:{free_port()}/"
+    return provide.load("cifar10", Settings(data_dir=folder, data_url=url), progress)
+
+
+def is_the_small_one(images):
+    pixels = np.concatenate([images.train_pixels, images.test_pixels]).reshape(6, 20, -1)
+    labels = np.concatenate([images.train_labels, images.test_labels]).reshape(6, 20, 1)
+    return np.array_equal(np.concatenate([labels, pixels], axis=2), RECORDS)
+
+
+def test_the_real_data_has_its_published_values(cifar10_images):
+    assert cifar10_images.train_labels[:10].tolist() == [6, 9, 9, 4, 1, 1, 2, 7, 8, 3]
+    assert cifar10_images.test_labels[:10].tolist() == [3, 8, 8, 0, 6, 6, 1, 6, 3, 1]
+    means = cifar10_images.train_pixels.mean(axis=(0, 2, 3))
+    assert means == pytest.approx([125.3069, 122.9504, 113.8654], abs=1e-4)
+    assert cifar10_images.checksum == CHECKSUMS["cifar10"]
+
+
+def test_synthetic_is_the_same_everywhere_and_has_cifars_shape(synthetic_images):
+    assert synthetic_images.checksum == CHECKSUMS["synthetic"]
+    assert synthetic_images.train_pixels.shape == (50000, 3, 32, 32)
+    assert np.bincount(synthetic_images.test_labels).tolist() == [1000] * 10
+
+
+def test_the_pickles_sums_are_torchvisions():
+    from torchvision.datasets import CIFAR10
+
+    assert dict(CIFAR10.train_list + CIFAR10.test_list) == cifar10.PICKLED_FILES
+
+
+FORMS = ["batches-bin", "batches-py", "binary.tar.gz", "python.tar.gz"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_official_form_is_found_and_can_be_imported(small, tmp_path, form):
+    (folder := tmp_path / "my data").mkdir()
+    copy = (small / f"cifar-10-{form}").rename(folder / f"cifar-10-{form}")
+    assert is_the_small_one(load(folder))
+    assert list(folder.iterdir()) == [copy], "a folder that has the data may be read-only"
+    for number, source in enumerate((copy, folder)):
+        provide.import_cifar10(source, tmp_path / str(number))
+        assert is_the_small_one(load(tmp_path / str(number)))
+
+
+def test_workers_that_start_together_download_once(mirror, tmp_path):
+    url, seen = f"{mirror.url}/cifar-10-binary.tar.gz", []
+    with ThreadPoolExecutor(4) as pool:
+        loads = [
+            pool.submit(load, tmp_path / "d", url, lambda *at: seen.append(at)) for _ in range(4)
+        ]
+    assert all(is_the_small_one(each.result()) for each in loads)
+    assert len(mirror.paths) == 1
+    assert seen[-1][0] == seen[-1][1]
+
+
+@pytest.mark.parametrize("fault", ["missing", "html", "half", "closed"])
+def test_a_failed_download_says_what_to_do_and_leaves_nothing(small, mirror, tmp_path, fault):
+    (small / "html").write_text("<html>Sign in</html>")
+    (small / "half").write_bytes((small / "cifar-10-binary.tar.gz").read_bytes()[:80_000])
+    with pytest.raises(Unavailable, match="initlab data import") as error:
+        load(tmp_path / "d", None if fault == "closed" else f"{mirror.url}/{fault}")
+    assert "hunter2" not in str(error.value)
+    assert {path.name for path in (tmp_path / "d").iterdir()} <= {".cifar-10.lock"}
+
+
+def test_damage_is_named_and_an_import_repairs_it(small, tmp_path):
+    folder = provide.import_cifar10(small, tmp_path / "d")
+    (folder / "data_batch_3.bin").write_bytes(RECORDS[0].tobytes())
+    (folder / "notes.txt").write_text("mine")
+    with pytest.raises(Unavailable, match=r"data_batch_3\.bin does not have its published"):
+        load(folder.parent)
+    provide.import_cifar10(small, folder.parent)
+    assert is_the_small_one(load(folder.parent))
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_an_intact_copy_beside_a_damaged_one_is_used(small):
+    (small / "cifar-10-batches-bin" / "test_batch.bin").unlink()
+    assert is_the_small_one(load(small))
+
+
+def test_a_pickle_that_fails_its_check_is_never_loaded(small, monkeypatch):
+    (small / "cifar-10-batches-py" / "data_batch_1").write_bytes(pickle.dumps({"labels": []}))
+    monkeypatch.setattr(pickle, "loads", lambda *_, **__: pytest.fail("It was unpickled."))
+    with pytest.raises(Unavailable, match="data_batch_1"):
+        load(small / "cifar-10-batches-py")
