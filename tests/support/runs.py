@@ -1,4 +1,7 @@
-"""Whole runs on the real CIFAR-10, through the trainer and without the service."""
+"""Whole runs on the real CIFAR-10, through the trainer and without the service.
+
+PYTEST_DONT_REWRITE, as tests import this before they name it as a plug-in.
+"""
 
 import pytest
 

@@ -70,8 +70,8 @@ def test_a_bad_start_is_named_with_its_figure(real_trainer, network, initializer
 
 
 def test_fixups_zero_layers_are_no_finding(results_of):
-    network = {"name": "resnet20", "norm": "fixup"}
-    first, last = results_of(network, "fixup", images=100, batch_size=10, epochs=1)
+    network = {"name": "resnet18", "norm": "fixup"}
+    first, last = results_of(network, "fixup", images=FEW, batch_size=5, epochs=1)
     assert (first.layers[-1].activation_std, first.layers[-1].distinct_units) == (0, 1)
     assert last.findings == []
 

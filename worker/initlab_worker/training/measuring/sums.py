@@ -14,8 +14,10 @@ Sums = dict[str, Array]
 Figures = dict[str, Any]
 """Fields of one layer's record."""
 
-_CPU_BLOCK = 1 << 16
-"""Values at a time: they stay in the processor's cache from one operation to the next."""
+_CPU_BLOCK = 32_000
+"""Values at a time. They stay in the processor's cache, and are too few for torch to share among
+threads: on a busy machine, thousands of waits for a second thread took ten times the work itself.
+"""
 _GPU_BLOCK = 1 << 24
 
 
