@@ -51,14 +51,28 @@ class Chart:
         columns = math.ceil(panels / math.ceil(panels / fitting))
         return columns, room // columns - axis - _GAP
 
-    def heading(self, text: str, pixels: float) -> Spec:
-        return {"text": self.text(text, pixels * 0.9), "fontSize": 12, "offset": 8}
+    def headed(self, panels: Sequence[tuple[str, Spec]], columns: int) -> Spec:
+        """Groups' panels, each under its label. The label of a lone one goes in the caption."""
+        if len(panels) == 1:
+            self.remarks.append(f"Runs of {panels[0][0]}.")
+            return panels[0][1]
+        heading = {"fontSize": 12, "offset": 8}
+        titled = [
+            panel | {"title": heading | {"text": self.text(label, panel["width"] * 0.9)}}
+            for label, panel in panels
+        ]
+        return side_by_side(titled, columns)
 
     def colours(self, field: str, labels: Sequence[str], shown: Iterable[int]) -> Spec:
         """A colour channel with its legend. A position in `labels` always has the same colour."""
         domain = sorted(set(shown))
         room = self.look.width - _AXIS_WIDTH - 40
-        widest = min(room, max(len(labels[each]) for each in domain) * CHARACTER_WIDTH)
+        widths = [len(labels[each]) * CHARACTER_WIDTH + 28 for each in domain]
+        fitting = (
+            count
+            for count in range(len(domain), 1, -1)
+            if sum(max(widths[column::count]) for column in range(count)) <= room + 40
+        )
         return {
             "field": field,
             "type": "nominal",
@@ -66,7 +80,7 @@ class Chart:
             "legend": {
                 "title": None,
                 "labelExpr": f"{self.words(labels, room)}[datum.value]",
-                "columns": max(1, int(room // (widest + 24))),
+                "columns": next(fitting, 1),
                 "symbolType": "circle",
                 "symbolOpacity": 1,
                 "symbolSize": 90,

@@ -42,13 +42,13 @@ def _mean_curves(study: Study, score: str, differences: bool) -> Spec:
         return chart.finish(title, caption, None)
     columns, width = chart.grid(len(data), least=250)
     tint = chart.colours("arm", study.labels, (row["arm"] for _, rows in data for row in rows))
+    names = {"transform": [chart.lookup("arm", study.labels)]}
+    may_be_log = score.endswith("loss") and not differences
     panels = [
-        _panel(chart, rows, tint, axis, width, may_be_log=score.endswith("loss"), zero=differences)
-        | {"title": chart.heading(group.label, width)}
-        | {"transform": [chart.lookup("arm", study.labels)]}
+        (group.label, _panel(chart, rows, tint, axis, width, may_be_log, differences) | names)
         for group, rows in data
     ]
-    return chart.finish(title, caption, side_by_side(panels, columns))
+    return chart.finish(title, caption, chart.headed(panels, columns))
 
 
 def _rows(study: Study, group: GroupCurves, score: str, differences: bool) -> list[Spec]:
@@ -71,7 +71,7 @@ def _panel(
     chart: Chart, rows: list[Spec], tint: Spec, axis: str, width: int, may_be_log: bool, zero: bool
 ) -> Spec:
     drawn = [row for row in rows if row["value"] is not None]
-    log = may_be_log and not zero and lines.spans_decades([row["value"] for row in drawn])
+    log = may_be_log and lines.spans_decades([row["value"] for row in drawn])
     rows = lines.for_log_scale(rows) if log else rows
     epochs = [row["epoch"] for row in drawn]
     x = lines.whole_numbers("epoch", "Epoch", min(epochs), max(epochs), width)

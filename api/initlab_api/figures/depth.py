@@ -97,12 +97,14 @@ def _cells(field: str, title: str | None, domain: list[int], labels: int, words:
 
 
 def _shade(chart: Chart, statistic: str, values: list[float]) -> Spec:
-    legend = {"format": ".3~g", "gradientLength": min(280, chart.look.width - 150)}
+    legend = {"format": ".4~g", "gradientLength": min(280, chart.look.width - 150)}
     legend |= {"gradientThickness": 10, "titleLimit": 0, "labelFontSize": 11, "tickCount": 4}
     scale: Spec = {"scheme": "viridis"}
     shade = number("value", name_of(statistic), scale=scale, legend=legend)
     if lines.spans_decades(values):
-        scale |= {"type": "log", "domain": [min(v for v in values if v > 0), max(values)]}
+        ends = [min(value for value in values if value > 0), max(values)]
+        scale |= {"type": "log", "domain": ends}
+        legend["values"] = lines.log_ticks(*ends)
         shade["condition"] = {"test": "datum.value === 0", "value": chart.theme.rule}
         chart.remarks += ["Grey is exactly zero."] * (0 in values)
     return shade

@@ -12,7 +12,7 @@ WEIGHT_AXIS = number(
     "x", "Weight", axis={"tickCount": 3, "format": ".2~g", "grid": False}, scale={"nice": False}
 )
 DENSITY_AXIS = number(
-    "density", "Density", axis={"tickCount": 3, "format": "~g", "labelFlush": True}
+    "density", "Density", axis={"tickCount": 3, "format": ".6~g", "labelFlush": True}
 )
 
 
@@ -78,7 +78,8 @@ def _layers(study: Study, job_id: int, epoch: int) -> list[View]:
     )
     asked = study.options.layer
     found = [found[place] for place in chosen([each["layer"] for each in found], asked, "layer")]
-    return [each for each in found if each["histogram"] and (asked or each["kind"] != "norm")]
+    finite = [each for each in found if each["histogram"] and each["max"] is not None]
+    return [each for each in finite if asked or each["kind"] != "norm"]
 
 
 def _density(layer: View) -> list[Spec]:

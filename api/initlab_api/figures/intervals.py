@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from initlab_api.figures.chart import Chart, number, side_by_side, tooltip, wrap
+from initlab_api.figures.chart import Chart, number, tooltip, wrap
 from initlab_api.figures.numbers import fixed, rounded
 from initlab_api.figures.study import Study
 from initlab_api.figures.style import CHARACTER_WIDTH, UNITS, Spec, Unit, colour, name_of
 from initlab_shared.comparison.replies import ArmResult, Comparison, GroupResult
 
 MOST_GROUPS = 12
-_NOTE_WIDTH = 130
+_NOTE_WIDTH = 125
+_SIGNED = {"labelExpr": "datum.value ? format(datum.value, '+.6~g') : '0'"}
 _NARROW = 520
 """In a narrower figure, a row's words go above it."""
 
@@ -39,7 +40,7 @@ def difference(study: Study) -> Spec:
             for seed, value, diverged in _dots(arm)
             if seed in theirs
         ]
-        note = f"{fixed(contrast.difference, unit.decimals, unit.factor, '+')}  {contrast.verdict}"
+        note = f"{fixed(contrast.difference, unit.decimals, unit.factor, '+')}, {contrast.verdict}"
         return Row(arm, contrast.difference, contrast.ci, dots, note)
 
     better = "higher" if comparison.unit == "accuracy" else "lower"
@@ -49,7 +50,7 @@ def difference(study: Study) -> Spec:
     )
     chart = Chart(study.options)
     axis = f"Difference in {_quantity(comparison).lower()} ({unit.of_difference})"
-    body = _groups(chart, study, comparison, row, number("value", axis, axis={"format": "+~g"}))
+    body = _groups(chart, study, comparison, row, number("value", axis, axis=_SIGNED))
     return chart.finish("Difference from the baseline", caption, body)
 
 
@@ -58,13 +59,13 @@ def scores(study: Study) -> Spec:
     unit = UNITS[comparison.unit]
 
     def row(group: GroupResult, arm: ArmResult) -> Row:
-        note = f"{fixed(arm.mean, unit.decimals, unit.factor)}  n = {arm.n}"
+        note = f"{fixed(arm.mean, unit.decimals, unit.factor)} (n = {arm.n})"
         return Row(arm, arm.mean, arm.ci, _dots(arm), note)
 
     caption = f"Each seed's {comparison.description}, with the mean and its 95% interval."
     chart = Chart(study.options)
     axis = f"{_quantity(comparison)} ({unit.of_value})"
-    x = number("value", axis, axis={"format": "~g"}, scale={"zero": False})
+    x = number("value", axis, axis={"format": ".6~g"}, scale={"zero": False})
     return chart.finish("Results by arm", caption, _groups(chart, study, comparison, row, x))
 
 
@@ -88,11 +89,11 @@ def _groups(
         rows = [found for arm in study.shown(group.arms) if (found := row(group, arm))]
         if any(each.dots for each in rows):
             panel = _panel(chart, study.labels, rows, UNITS[comparison.unit], x)
-            panels.append(panel | {"title": chart.heading(group.label, panel["width"])})
+            panels.append((group.label, panel))
             crosses |= any(diverged for each in rows for *_, diverged in each.dots)
     if crosses:
         chart.remarks.append("A triangle marks a seed with a diverged run.")
-    return side_by_side(panels, 1) if panels else None
+    return chart.headed(panels, 1) if panels else None
 
 
 def _panel(chart: Chart, labels: list[str], rows: list[Row], unit: Unit, x: Spec) -> Spec:

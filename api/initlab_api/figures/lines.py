@@ -1,5 +1,6 @@
 """A panel of lines over epochs or layers, with bands where the rows have them."""
 
+import math
 from collections.abc import Sequence
 
 from initlab_api.figures.chart import number
@@ -26,7 +27,9 @@ def value_axis(title: str, rows: list[Spec], log: bool) -> Spec:
     """A y channel. Bands of two or three seeds can be vast, so they may run off the panel."""
     values = [row["value"] for row in rows if row["value"] is not None]
     least, most = min(values), max(values)
+    axis: Spec = {"format": ".6~g", "tickCount": 5}
     if log:
+        axis |= {"values": log_ticks(least / 1.3, most * 1.3), "tickCount": 100}
         scale: Spec = {"type": "log", "domain": [least / 1.3, most * 1.3], "nice": False}
     else:
         ends = [row[end] for row in rows for end in ("low", "high") if row.get(end) is not None]
@@ -35,7 +38,17 @@ def value_axis(title: str, rows: list[Spec], log: bool) -> Spec:
         high = min(max([most, *ends]), most + slack)
         domain = [low, high] if low < high else [low - slack, high + slack]
         scale = {"domain": domain, "zero": False, "nice": True}
-    return number("value", title, scale=scale, axis={"format": "~g", "tickCount": 5})
+    return number("value", title, scale=scale, axis=axis)
+
+
+def log_ticks(least: float, most: float) -> list[float]:
+    """Up to about seven round values. Vega's own are uneven, and crowd the grid."""
+    powers = range(math.floor(math.log10(least)), math.ceil(math.log10(most)) + 1)
+    leads = (1, 2, 5) if most < 200 * least else (1,)
+    ticks = (
+        float(f"{lead}e{power}") for power in powers[:: len(powers) // 8 + 1] for lead in leads
+    )
+    return [tick for tick in ticks if least <= tick <= most]
 
 
 def for_log_scale(rows: list[Spec]) -> list[Spec]:

@@ -32,6 +32,8 @@ _LATEX = str.maketrans(
 
 
 class Column(Record):
+    """A column of a table."""
+
     title: str
     """Its heading, with the unit."""
     kind: Kind = "number"

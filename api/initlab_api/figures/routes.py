@@ -35,6 +35,15 @@ TableFormat = Annotated[
 ]
 
 
+class ArmColour(Record):
+    """The colour that an arm has in every figure."""
+
+    label: str
+    """The arm's label."""
+    colour: str
+    """As `#rrggbb`."""
+
+
 class Index(Record):
     """What can be drawn."""
 
@@ -42,8 +51,8 @@ class Index(Record):
     """Names for `figures/{name}.svg`, `.png`, `.pdf` and `.json`."""
     tables: list[str]
     """Names for `tables/{name}.md`, `.tex` and `.json`."""
-    colours: list[tuple[str, str]] = []  # noqa: RUF012
-    """Each arm's label, with the colour that it has in every figure."""
+    colours: list[ArmColour] = []  # noqa: RUF012
+    """One for each arm."""
     groups: list[str] = []  # noqa: RUF012
     """The labels that `group` takes."""
     statistics: list[str] = []  # noqa: RUF012
@@ -104,7 +113,9 @@ def _add_routes(subject: Subject) -> None:
 def _index(subject: Subject, found: object) -> Index:
     index = Index(figures=[*subject.figures], tables=[*subject.tables])
     if isinstance(found, Study):
-        index.colours = [(label, colour(place)) for place, label in enumerate(found.labels)]
+        index.colours = [
+            ArmColour(label=label, colour=colour(place)) for place, label in enumerate(found.labels)
+        ]
         index.groups, index.statistics = found.group_labels(), [*STATISTICS]
     return index
 

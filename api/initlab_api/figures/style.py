@@ -48,6 +48,7 @@ class Theme:
             "font": FONT,
             "background": self.paper,
             "aria": False,
+            "padding": 6,
             "view": {"stroke": None},
             "axis": guide | lines | {"titlePadding": 8, "tickSize": 4, "labelPadding": 3},
             "legend": guide | legible | {"orient": "top", "columnPadding": 18, "offset": 14},

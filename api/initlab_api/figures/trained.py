@@ -55,7 +55,7 @@ def loglog(trained: Trained) -> Spec:
     log = {"scale": {"type": "log", "nice": False}}
     axis = {
         "tickCount": 3,
-        "format": "~g",
+        "format": ".6~g",
         "labelFlush": True,
         "grid": False,
         "labelOverlap": "parity",

@@ -1,0 +1,1 @@
+"""The results page: plain modules in `static/`, which show what the API computes."""

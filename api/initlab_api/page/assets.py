@@ -1,0 +1,69 @@
+"""The page's files, under addresses that change with their content, so browsers keep them."""
+
+import asyncio
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from string import Template
+from tempfile import NamedTemporaryFile
+
+from initlab_api.figures.renderer import RENDERER
+from initlab_api.replies import to_json
+from initlab_shared.specs.datasets import Dataset
+from initlab_shared.specs.jobs import Conditions
+from initlab_shared.specs.recipes import Recipe
+
+VEGA = "vega.js"
+_STATIC = Path(__file__).parent / "static"
+_building = asyncio.Lock()
+
+
+@dataclass(frozen=True)
+class Assets:
+    release: str
+    """A digest of every file, and of the version that provides Vega."""
+    files: dict[str, bytes]
+    shell: str
+    """The one HTML document, which every address of the page is answered with."""
+
+
+@cache
+def assets() -> Assets:
+    found = sorted(path for path in _STATIC.rglob("*") if path.is_file())
+    files = {path.relative_to(_STATIC).as_posix(): path.read_bytes() for path in found}
+    models = {"recipe": Recipe, "dataset": Dataset, "conditions": Conditions}
+    files["schemas.json"] = to_json({name: m.model_json_schema() for name, m in models.items()})
+    release = hashlib.sha256(repr([files, version("vl-convert-python")]).encode()).hexdigest()[:12]
+    root = f"/assets/{release}"
+    # Named up front, the modules load at once and not import by import.
+    relations = {".css": "stylesheet", ".js": "modulepreload"}
+    links = "\n".join(
+        f'<link rel="{relation}" href="{root}/{name}">'
+        for name in files
+        if (relation := relations.get(Path(name).suffix))
+    )
+    shell = Template(files.pop("index.html").decode()).substitute(root=root, links=links)
+    return Assets(release, files, shell)
+
+
+async def load_vega(home: Path) -> None:
+    """Add Vega, Vega-Lite and Vega-Embed. Bundling takes seconds, so the result is kept on disk."""
+    async with _building:
+        if VEGA not in (files := assets().files):
+            kept = home / "cache" / f"vega-{version('vl-convert-python')}.js"
+            files[VEGA] = (
+                kept.read_bytes() if kept.exists() else _keep(await RENDERER.render("js"), kept)
+            )
+
+
+def _keep(script: bytes, path: Path) -> bytes:
+    # A home that cannot be written only costs those seconds after each start.
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(script)
+        Path(file.name).replace(path)
+    return script

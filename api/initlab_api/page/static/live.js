@@ -1,0 +1,36 @@
+// Keeping a view up to date, and telling of what goes wrong meanwhile.
+
+import { fill, h } from "./dom.js";
+
+const trouble = document.getElementById("trouble");
+
+export const isActive = ({ state }) => state === "queued" || state === "running";
+
+export function report(error) {
+  if (error.name === "AbortError") return;
+  if (error.status === 401) return dispatchEvent(new CustomEvent("refused", { detail: error }));
+  fill(trouble, h("span", error.message), h("button", { onclick: calm }, "Dismiss")).hidden = false;
+}
+
+export function calm() {
+  trouble.hidden = true;
+}
+
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** Repeat `update` while the tab shows, until it returns false or the view is left. Outages pass. */
+export async function poll(update, signal, milliseconds = 2000) {
+  for (let failing = false; await pause(milliseconds), !signal.aborted; ) {
+    if (document.hidden) continue;
+    try {
+      const more = await update();
+      if (failing) calm();
+      failing = false;
+      if (more === false) return;
+    } catch (error) {
+      report(error);
+      failing = true;
+      if (error.status < 500 && error.status !== 429) return;
+    }
+  }
+}

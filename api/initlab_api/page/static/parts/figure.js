@@ -1,0 +1,81 @@
+// A figure of the API's, drawn once it nears the screen, and again when its view or size changes.
+
+import { get } from "../api.js";
+import { changes, fill, h } from "../dom.js";
+import { downloads } from "./widgets.js";
+
+const FORMATS = { svg: "SVG", png: "PNG", pdf: "PDF" };
+const dark = matchMedia("(prefers-color-scheme: dark)");
+const tooltip = document.getElementById("tooltip");
+
+// The policy forbids writing HTML. Vega empties its container with `innerHTML = ""`, so allow that.
+globalThis.trustedTypes?.createPolicy("default", { createHTML: (html) => (html ? null : "") });
+
+export const loadVega = () => import("../vega.js");
+
+function hover(_, event, item, values) {
+  tooltip.hidden = !values;
+  if (!values) return;
+  fill(tooltip, h("dl", Object.entries(values).map(([name, value]) => [h("dt", name), h("dd", `${value}`)])));
+  const { width, height } = tooltip.getBoundingClientRect();
+  const left = event.clientX + 14 + width < innerWidth ? event.clientX + 14 : event.clientX - 14 - width;
+  const top = Math.min(event.clientY + 14, innerHeight - height - 4);
+  tooltip.style.translate = `${Math.max(4, left)}px ${top}px`;
+}
+
+/** `options` gives its current query parameters. The element's `update()` draws it anew. */
+export function figure(path, name, { signal, options = () => ({}), renderer = "svg" }) {
+  const [title, caption, plot] = [h("h3"), h("figcaption"), h("div.plot", { role: "img" })];
+  const stem = `${path}/figures/${name}`;
+  const element = h("figure.card", h("header", title, downloads(stem, FORMATS, options)), plot, caption);
+  element.dataset.name = name;
+  const [resized, differs] = [changes(), changes()];
+  let near, stale = true, drawing, drawn;
+
+  async function draw() {
+    const width = Math.max(260, Math.min(2400, plot.clientWidth));
+    resized(plot.clientWidth);
+    const look = { width, title: false, theme: dark.matches ? "dark" : "light" };
+    const [spec] = await Promise.all([get(`${stem}.json`, { ...options(), ...look }, signal), loadVega()]);
+    if (differs(spec)) {
+      const stage = h("div");
+      // With `ast`, Vega interprets its expressions: the content security policy forbids eval.
+      const settings = { renderer, ast: true, actions: false, defaultStyle: false, tooltip: hover };
+      const next = await vegaEmbed(stage, spec, settings);
+      drawn?.finalize();
+      drawn = next;
+      fill(plot, stage).ariaLabel = spec.description;
+    }
+    title.textContent = spec.usermeta.title;
+    caption.textContent = spec.usermeta.caption;
+    element.dataset.state = spec.usermeta.empty ? "empty" : "drawn";
+  }
+
+  async function drawIfDue() {
+    if (drawing || !near || !stale || signal.aborted) return;
+    [drawing, stale] = [true, false];
+    await draw().catch((error) => {
+      caption.textContent = error.message;
+      element.dataset.state = "failed";
+    });
+    drawing = false;
+    drawIfDue();
+  }
+
+  element.update = () => ((stale = true), drawIfDue());
+  const approach = (entries) => ((near = entries.at(-1).isIntersecting), drawIfDue());
+  const observers = [
+    new IntersectionObserver(approach, { rootMargin: "200px" }),
+    new ResizeObserver(() => drawn && resized(plot.clientWidth) && element.update()),
+  ];
+  observers.forEach((observer) => observer.observe(element));
+  dark.addEventListener("change", element.update, { signal });
+  signal.addEventListener("abort", () => {
+    observers.forEach((observer) => observer.disconnect());
+    drawn?.finalize();
+    tooltip.hidden = true;
+  });
+  return element;
+}
+
+export const updateAll = (parts) => parts.forEach((part) => part.update());

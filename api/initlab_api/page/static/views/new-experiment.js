@@ -1,0 +1,59 @@
+// The form that starts an experiment. It is built from the catalogues and the request's schemas.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { parameter, remember } from "../navigation.js";
+import { labelled } from "../parts/controls.js";
+import { picker } from "../parts/picker.js";
+import { planCard } from "../parts/plan.js";
+import { schemaFields } from "../parts/schema-fields.js";
+import { pageTitle } from "../parts/widgets.js";
+
+const USUAL = { networks: ["resnet32"], initializers: ["he_normal", "nspl"] };
+const LABEL = { label: { type: "string", description: "What to call this arm." } };
+const GENERAL = {
+  seeds: { type: "array", default: 6, description: "A count, or a list such as [1, 2, 3]." },
+  baseline: { type: "string", description: "An arm's label. By default he_normal, or else the first." },
+  priority: { type: "integer", default: 0, description: "Higher runs first." },
+};
+
+export async function newExperiment({ signal }) {
+  const paths = ["/v1/networks", "/v1/initializers", import.meta.resolve("../schemas.json")];
+  const [networks, initializers, schemas] = await Promise.all(paths.map((path) => get(path, {}, signal)));
+  const given = { ...USUAL, ...JSON.parse(parameter("request")) };
+  const { dataset: _, ...conditions } = schemas.conditions.properties;
+  const recipe = { ...schemas.recipe.properties, preset: { ...schemas.recipe.properties.preset, default: "paper" } };
+  const name = h("input.wide", { value: given.name, placeholder: "What is the question?" });
+  const tags = h("input", { value: given.tags?.join(", "), placeholder: "with commas" });
+  const general = schemaFields(GENERAL, given);
+  general.append(labelled("Tags", tags));
+  const hardware = schemaFields(conditions, given);
+  const parts = {
+    networks: picker("Network", networks.items, given.networks),
+    initializers: picker("Initializer", initializers.items, given.initializers, LABEL),
+    recipe: schemaFields(recipe, given.recipe, { listable: true, blank: "as the preset" }),
+    dataset: schemaFields(schemas.dataset.properties, given.dataset),
+  };
+
+  function read() {
+    const chosen = Object.fromEntries(Object.entries(parts).map(([field, part]) => [field, part.read()]));
+    const request = { name: name.value, ...chosen, ...general.read(), ...hardware.read() };
+    request.tags = tags.value.split(",").map((tag) => tag.trim()).filter(Boolean);
+    remember({ request: JSON.stringify(request) });
+    return request;
+  }
+
+  const plan = planCard(read, signal);
+  const card = (title, ...content) => h("section.card", h("h2", title), content);
+  const cards = h(
+    "div.stack",
+    card("Study", labelled("Name", name), general),
+    card("Arms", parts.initializers),
+    card("Networks", parts.networks),
+    card("Recipe", h("p.quiet", "Separate values with commas to run each."), parts.recipe),
+    card("Data and hardware", parts.dataset, hardware),
+  );
+  const onsubmit = (event) => (event.preventDefault(), plan.start());
+  const above = h("a", { href: "/experiments" }, "Experiments");
+  return [pageTitle("New experiment", { above }), h("form.request", { oninput: plan.update, onsubmit }, cards, plan)];
+}
