@@ -1,6 +1,7 @@
 """Small jobs, and the plain loop that the tuned path must agree with."""
 
 from functools import cache
+from itertools import islice
 
 import safetensors.torch
 import torch
@@ -11,14 +12,26 @@ from initlab_shared.datasets import synthetic
 from initlab_shared.specs.jobs import JobRequest
 from initlab_worker.training.draws import draw_epoch
 from initlab_worker.training.dropout import KeyedDropout
+from initlab_worker.training.initializers import initialize_job
+from initlab_worker.training.networks import build
 from initlab_worker.training.trainer import Trainer
 
 images = cache(synthetic.generate)
 
 
 @cache
-def trainer(device="cpu"):
-    return Trainer(device, lambda name: images())
+def trainer():
+    return Trainer("cpu", lambda name: images())
+
+
+def resident():
+    return trainer()._data("synthetic")
+
+
+def initialized(spec):
+    network = build(spec.network)
+    initialize_job(network, spec.initializer, spec.seed, None)
+    return network
 
 
 def job(network="mlp", initializer="he_normal", *, size=40, recipe=None, **others):
@@ -43,6 +56,26 @@ def train(spec, on=None, tick=one_thread, **options):
     """The results without their times, and the final weights."""
     with (on or trainer()).start(spec, **options) as run:
         return timeless(run.epochs(tick)), safetensors.torch.load(run.weights())
+
+
+def interrupted(spec, after_epoch, on=None, tick=one_thread, **options):
+    """As `train`, but stopped at a checkpoint and started again."""
+    with (on or trainer()).start(spec, **options) as run:
+        before = timeless(islice(run.epochs(tick), after_epoch + 1))
+        checkpoint = run.checkpoint()
+    after, weights = train(spec, on, tick, checkpoint=checkpoint, **options)
+    return before + after, weights
+
+
+def losses(results):
+    return [
+        result["metrics"][name] for result in results[1:] for name in ("train_loss", "test_loss")
+    ]
+
+
+def assert_same(trained, expected):
+    assert trained[0] == expected[0]
+    torch.testing.assert_close(trained[1], expected[1], rtol=0, atol=0)
 
 
 @cache

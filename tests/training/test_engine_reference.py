@@ -1,7 +1,6 @@
 """The tuned path against a plain PyTorch loop."""
 
 import copy
-from functools import cache
 
 import pytest
 import torch
@@ -9,16 +8,15 @@ from torch import nn
 
 from initlab_worker.training.cpu.kernels import set_threads
 from initlab_worker.training.cpu.processor import CpuLearner
-from initlab_worker.training.data import Resident
-from initlab_worker.training.initializers import initialize_job
-from initlab_worker.training.networks import build
 from tests.training.engine_support import (
     images,
+    initialized,
     job,
     plain_batches,
     plain_image,
     plain_optimizer,
     plain_step,
+    resident,
     train,
 )
 
@@ -34,17 +32,6 @@ CASES = {
     "adamw": ({"name": "mlp", "activation": "tanh"}, AUGMENTED | {"optimizer": "adamw"}),
     "no momentum": ("logistic", {"momentum": 0}),
 }
-
-
-@cache
-def resident():
-    return Resident(images(), torch.device("cpu"))
-
-
-def initialized(spec):
-    network = build(spec.network)
-    initialize_job(network, spec.initializer, spec.seed, None)
-    return network
 
 
 def flat(network):

@@ -36,8 +36,8 @@ class Learner:
             network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._keys = torch.zeros(spec.recipe.batch_size, dtype=torch.int32, device=data.device)
         self.twin = twin_of(network, partial(keyed, self._keys), *stand_ins).train()
-        parameters = dict(network.named_parameters())
-        self.updater = Updater(Optimizer.of(spec.recipe), parameters, rate_factors(network))
+        trained = {name: each for name, each in network.named_parameters() if each.requires_grad}
+        self.updater = Updater(Optimizer.of(spec.recipe), trained, rate_factors(network))
         self.totals = torch.zeros(2, dtype=torch.float64, device=data.device)
         """The loss summed over images, and the number correct, since it was last zeroed."""
 
@@ -57,8 +57,7 @@ class Learner:
         rows, crops, keys = draws[:, 0].contiguous(), draws[:, 1:4], draws[:, 4]
         self._keys[: len(keys)] = keys
         loss, totals = (forward or self.forward)(rows, crops if self._augments else None)
-        loss.backward()
-        self.updater.step(rate)
+        self.updater.step(loss, rate)
         self.totals += totals
 
     @torch.no_grad()
@@ -87,7 +86,6 @@ class Learner:
                 tensor.copy_(state[name])
             else:
                 tensor.zero_()
-        self.network.zero_grad()
         self.totals.zero_()
 
     def is_finite(self) -> bool:

@@ -69,13 +69,21 @@ class Updater:
         self._factors = factors
         self.states = {name: optimizer.new_state(weight) for name, weight in parameters.items()}
 
-    def step(self, rate: Tensor) -> None:
-        """Apply the gradients and drop them."""
+    def step(self, loss: Tensor, rate: Tensor) -> None:
+        """Parameters that the loss gives no gradient stay as they are."""
+        gradients = torch.autograd.grad(loss, [*self._parameters.values()], allow_unused=True)
         groups = defaultdict(list)
-        for name, weight in self._parameters.items():
-            if weight.grad is not None:
-                groups[self._factors[name]].append((weight, weight.grad, self.states[name]))
-                weight.grad = None
+        for (name, weight), gradient in zip(self._parameters.items(), gradients, strict=True):
+            if gradient is not None:
+                entry = weight, _laid_out_like(weight, gradient), self.states[name]
+                groups[self._factors[name]].append(entry)
         for factor, group in groups.items():
-            weights, gradients, states = map(list, zip(*group, strict=True))
-            self.optimizer.update(weights, gradients, states, rate * factor)
+            weights, of_weights, states = map(list, zip(*group, strict=True))
+            self.optimizer.update(weights, of_weights, states, rate * factor)
+
+
+def _laid_out_like(weight: Tensor, gradient: Tensor) -> Tensor:
+    """The fused kernels walk through all their tensors in memory order."""
+    if gradient.stride() == weight.stride():
+        return gradient
+    return torch.empty_like(weight).copy_(gradient)

@@ -33,16 +33,13 @@ class Run:
         self, spec: JobSpec, lane: Lane, splits: Splits, layers: list[Layer], provenance: Provenance
     ) -> None:
         self.layers = layers
-        self._spec, self._lane, self._splits, self._provenance = spec, lane, splits, provenance
+        self.provenance = provenance
+        self._spec, self._lane, self._splits = spec, lane, splits
         self._learner, self._device = lane.learner, lane.learner.data.device
         self._steps = -(-len(splits.train) // spec.recipe.batch_size)
         self._next_epoch = 0
         probe = torch.tensor(splits.train[:PROBE_IMAGES]).to(self._device)
         self._observer = Observer(self._learner.network, layers, *self._learner.data.batch(probe))
-
-    @property
-    def provenance(self) -> Provenance:
-        return self._provenance.model_copy(update={"step": self._lane.description})
 
     def epochs(self, tick: Tick) -> Iterator[EpochResult]:
         """The remaining epochs, up to the first that diverges. `tick` may raise to stop the run."""
@@ -79,6 +76,7 @@ class Run:
         # Only a plug-in's own random layers draw from the process-wide generator.
         torch.default_generator.manual_seed(int(words(spec.seed, epoch, Stream.OTHER, 1)[0]))
         lane.prepare(draws, lambda: beat(0))
+        self.provenance = self.provenance.model_copy(update={"step": lane.description})
         totals.zero_()
         batches = draws.split(spec.recipe.batch_size)
         for step, rate in enumerate(torch.tensor(rates, dtype=torch.float32).to(self._device)):
@@ -116,7 +114,7 @@ class Run:
 
     def close(self) -> None:
         """Let go of the device's memory, though the caller may still hold the run."""
-        del self._learner, self._observer
+        del self._lane, self._learner, self._observer
 
 
 def use_threads(spec: JobSpec, offered: int) -> None:

@@ -22,6 +22,7 @@ from initlab_worker.training.data import Resident
 from initlab_worker.training.gpu.card import Card
 from initlab_worker.training.hardware import detect
 from initlab_worker.training.initializers import initialize_job
+from initlab_worker.training.lanes import Lane
 from initlab_worker.training.run import Run, use_threads
 
 __all__ = ["DamagedCheckpoint", "Run", "Trainer"]
@@ -65,7 +66,12 @@ class Trainer:
                 if checkpoint is not None:
                     run.resume(checkpoint)
                 yield run
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            # On a CPU, only the message tells.
+            if not isinstance(error, torch.OutOfMemoryError) and "DefaultCPUAllocator" not in str(
+                error
+            ):
+                raise
             traceback.clear_frames(error.__traceback__)
             self._processor.free_memory()
             raise MemoryError(f"{self._hardware.name} ran out of memory.") from error
@@ -80,7 +86,7 @@ class Trainer:
         batch = data.batch(torch.tensor(splits.train[:PROBE_IMAGES]).to(data.device))[0].cpu()
         layers = initialize_job(network, spec.initializer, spec.seed, batch, quantiles)
         with self._processor.lane(network, spec, data, queued_alike) as lane:
-            yield Run(spec, lane, splits, layers, self._provenance(spec, data))
+            yield Run(spec, lane, splits, layers, self._provenance(spec, lane))
 
     def _data(self, name: DatasetName) -> Resident:
         with self._loading:
@@ -88,12 +94,12 @@ class Trainer:
                 self._resident[name] = Resident(self._load(name), self._processor.device)
             return self._resident[name]
 
-    def _provenance(self, spec: JobSpec, data: Resident) -> Provenance:
+    def _provenance(self, spec: JobSpec, lane: Lane) -> Provenance:
         return Provenance(
             code_version=code_version(),
             torch_version=self._hardware.torch_version,
             device=self._hardware.name,
             precision="bf16" if spec.precision == "bf16" else "fp32",
-            dataset_checksum=data.checksum,
-            step="",
+            dataset_checksum=lane.learner.data.checksum,
+            step=lane.description,
         )
