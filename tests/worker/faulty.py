@@ -40,7 +40,7 @@ def commit(fault):
         case "segfault", _, _:
             ctypes.string_at(0)
         case "memory", _, _:
-            torch.empty(1 << 50)
+            raise torch.OutOfMemoryError
         case "raise", _, message:
             raise RuntimeError(message)
 

@@ -1,5 +1,6 @@
 """A stack whose workers have the faulty plug-in, and the means to watch its jobs."""
 
+import os
 import shutil
 from contextlib import suppress
 from functools import cached_property
@@ -43,7 +44,8 @@ class Lab(Stack):
         self.runs = []
 
     def environment(self, **settings):
-        return super().environment(**settings) | {"PYTHONPATH": str(self.site)}
+        path = [str(self.site), *filter(None, [os.environ.get("PYTHONPATH")])]
+        return super().environment(**settings) | {"PYTHONPATH": os.pathsep.join(path)}
 
     def run(self, fault="", **changes):
         self.runs.append(Run(self, fault, **changes))

@@ -7,8 +7,8 @@ import threading
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
+from initlab_shared.errors import Unavailable
 from initlab_shared.logs import configure_logging
-from initlab_shared.process import explained_exit
 from initlab_shared.settings import Settings
 from initlab_shared.versions import NUMERICS
 from initlab_worker.messages import Hello
@@ -46,5 +46,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with explained_exit():
+    try:
         main()
+    except Unavailable as error:
+        sys.exit(str(error))

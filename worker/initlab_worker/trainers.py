@@ -28,7 +28,8 @@ class TrainerProcess:
     """A child that serves one slot on a CPU, and all the slots on a GPU."""
 
     def __init__(self, settings: Settings) -> None:
-        cache = {"TORCHINDUCTOR_CACHE_DIR": str(settings.home / "kernels")}
+        caches = ("TORCHINDUCTOR_CACHE_DIR", "NUMBA_CACHE_DIR")
+        cache = dict.fromkeys(caches, str(settings.home / "kernels"))
         # Plug-ins run in the child, and have no business with the services' passwords.
         secret = (
             "INITLAB_DATABASE_URL",
