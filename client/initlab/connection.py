@@ -81,6 +81,7 @@ class Connection:
 
     def save(self, path: str, target: Path, query: Json | None = None) -> None:
         """Write a whole file or none of it."""
+        target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
         try:
             with partial.open("wb") as file:

@@ -126,10 +126,10 @@ def parse_value(text: bytes | str, where: str) -> Any:
     try:
         return yaml.load(text)
     except MarkedYAMLError as error:
-        mark = error.problem_mark
-        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        reason = ", ".join(filter(None, (error.context, error.problem)))
-        raise Invalid(f"{where}{place}: {reason[:300]}.") from None
+        mark, reason = error.problem_mark, ", ".join(filter(None, (error.context, error.problem)))
+        # Quoted, the line shows a tab or a no-break space for what it is.
+        near = mark.get_snippet(indent=0).partition("\n")[0]
+        raise Invalid(f"{where}, line {mark.line + 1}, {near!r}: {reason[:300]}.") from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         reason = str(error).partition("\n")[0]
         raise Invalid(f"{where} cannot be read as YAML or JSON in UTF-8: {reason}.") from None

@@ -35,11 +35,12 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> "Table":
     cells = [[line("" if cell is None else str(cell)) for cell in row] for row in rows]
     used = [column for column in range(len(headings)) if any(row[column] for row in cells)]
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in (headings[column] for column in used):
-        if heading.endswith(">"):
+    for column in used:
+        if (heading := headings[column]).endswith(">"):
             made.add_column(heading[:-1], justify="right", no_wrap=True)
         else:
-            made.add_column(heading, overflow="fold")
+            short = all(len(row[column]) <= len("inconclusive") for row in cells)
+            made.add_column(heading, overflow="fold", no_wrap=short)
     for row in cells:
         made.add_row(*(row[column] for column in used))
     return made

@@ -1,0 +1,145 @@
+"""The command, in this process, against a real API and worker."""
+
+import csv
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from initlab.cli import main
+from tests.support.processes import free_port
+
+pytestmark = pytest.mark.parametrize("live", ["sqlite"], indirect=True)
+
+SMALL = "-n mlp:width=16 --epochs 2 --dataset synthetic --train-size 300 --test-size 100"
+STUDY = f"submit {SMALL} -i he_normal -i 'nspl(alpha=1.5, scale=0.5)' --seeds 81,82"
+HOSTILE = "[/red]\x1b]0;title\x07\x1b[2J :smile:\nforged"
+
+
+@pytest.fixture
+def run(live, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(line, *more, code=0, input=None, **env):
+        arguments, env = [*shlex.split(line), *more], {"INITLAB_URL": live.url} | env
+        result = CliRunner().invoke(main, arguments, input, env, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return invoke
+
+
+@pytest.fixture
+def study(run):
+    return json.loads(run(f"{STUDY} --json").stdout)
+
+
+def test_submit_waits_and_prints_the_verdict(run, study):
+    result = run(STUDY)
+    assert "0 jobs queued, 4 reused" in result.stderr
+    baseline, arm = study["comparison"]["groups"][0]["arms"]
+    assert arm["label"] == "nspl(alpha=1.5, scale=0.5)"
+    assert arm["vs_baseline"]["sentence"] in result.stdout
+    assert "on synthetic" in result.stdout
+    row = next(line for line in result.stdout.splitlines() if line.startswith("he_normal"))
+    assert row.split()[1:3] == ["2", f"{100 * baseline['mean']:.2f}"]
+    assert "4 jobs: 0 to run, 4 reused" in run(f"{STUDY} --dry-run").stdout
+    assert "2 jobs: 2 to run" in run(f"extend e{study['id']} -i zeros --dry-run").stdout
+
+
+def test_compare_takes_an_experiment_or_filters(run, study):
+    asked = json.loads(run(f"compare {study['id']} --metric test_loss --epoch 0 --json").stdout)
+    assert (asked["metric"], asked["groups"][0]["epoch"]) == ("test_loss", 0)
+    assert "test accuracy" in run("compare seed=81,82 network.width=16").stdout
+    assert "No job matches" in run("compare seed=4000000").stdout
+
+
+def test_flags_override_a_file_from_windows(run):
+    text = "network: mlp\r\ninitializer: zeros\r\nrecipe:\r\n  lr: 1e-3\r\n  epochs: 30\r\n"
+    Path("job.yaml").write_bytes(text.encode("utf-8-sig"))
+    job = json.loads(run(f"submit job.yaml {SMALL} --set recipe.momentum=5e-1 --json").stdout)
+    recipe = job["spec"]["recipe"]
+    assert (recipe["learning_rate"], recipe["epochs"], recipe["momentum"]) == (0.001, 2, 0.5)
+    assert [epoch["epoch"] for epoch in job["epochs"]] == [0, 1, 2]
+    shown = run(f"show {job['id']}").stdout
+    assert f"{job['test_accuracy']:.2%}" in shown
+    assert job["findings"][0]["message"] in shown
+    assert "distinct units" in run(f"show {job['id']} --layers last").stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("submit -", "recipe.epochs: Input should be a valid integer"),
+        ("submit -n mlp -i nspll", "Did you mean 'nspl'"),
+        ("submit -n mlp -i nspl:alfa=2", "initializer.alfa: Unknown field"),
+        ("submit -n mlp -i nspl --lr .nan", "recipe.learning_rate"),
+        ("submit -n mlp -i nspl --set epochs", "NAME=VALUE"),
+        ("submit", "Give a FILE"),
+        ("jobs lr=0.1", "Did you mean 'recipe.learning_rate'"),
+        ("show 99999", "An experiment is written e99999"),
+        ("show ../workers", "is no id"),
+        ("analyze absent.safetensors", "No such file"),
+        ("export curves.svg", "put an id before it"),
+    ],
+)
+def test_bad_input_exits_with_2_and_says_where(run, line, message):
+    result = run(line, code=2, input="{network: mlp, initializer: nspl, epochs: ten}")
+    assert message in result.stderr
+    assert result.stdout == ""
+
+
+def test_other_exit_codes_tell_outcomes_apart(run):
+    run("jobs", code=3, INITLAB_URL=f"http://127.0.0.1:{free_port()}")
+    run("jobs", code=4, INITLAB_TOKEN="wrong")
+    job = run(f"submit {SMALL} -i nspl --seed 83 --device gpu --no-wait").stdout.strip()
+    assert "No worker can run this" in run(f"watch {job} --timeout 0", code=5).stderr
+    assert "No worker can run this" in run(f"jobs id={job}").stderr
+    run(f"cancel {job}")
+    assert f"initlab retry {job}" in run(f"watch {job}", code=1).stderr
+    again = run(f"retry {job} --no-wait").stdout.strip()
+    run(f"delete {again}", input="n", code=1)
+    run(f"delete {again} --yes")
+    run(f"show {again}", code=2)
+    assert "diverged" in run(f"submit {SMALL} -i nspl --lr 1e6").stdout
+
+
+@pytest.mark.parametrize("terminal", ["0", "1"])
+def test_other_people_s_text_stays_text(run, study, terminal):
+    run(f"edit e{study['id']} --name", HOSTILE, "--notes", HOSTILE)
+    arm = json.dumps([{"name": "orthogonal", "label": HOSTILE}, "nspl"])
+    labelled = run(f"submit {SMALL} --seeds 81, --no-wait --set", f"initializers={arm}").stdout
+    for line in (f"show e{study['id']}", f"watch {labelled}", "experiments", "jobs seed=81"):
+        printed = run(line, TTY_COMPATIBLE=terminal, COLUMNS="300").output
+        assert r"[/red]\x1b]0;title\x07\x1b[2J :smile:\nforged" in printed
+        assert "\x07" not in printed
+
+
+def test_export_saves_what_the_names_say(run, study):
+    at = f"export e{study['id']}"
+    assert "difference" in run(at).stdout
+    run(f"{at} out/epochs.csv out/comparison.md out/curves.json")
+    assert len(list(csv.DictReader(Path("out/epochs.csv").read_text().splitlines()))) == 4 * 3
+    assert "he_normal" in Path("out/curves.json").read_text()
+    assert "|" in Path("out/comparison.md").read_text()
+    assert "--overwrite" in run(f"{at} out/epochs.csv", code=2).stderr
+    lines = run(f"{at} jobs.jsonl seed=82 -o -").stdout.splitlines()
+    assert [json.loads(line)["spec"]["seed"] for line in lines] == [82, 82]
+    run(f"{at} curvs.svg", code=2)
+    assert [path.name for path in Path().iterdir()] == ["out"]
+
+
+def test_analyze_takes_a_job_or_a_file(run, study):
+    job = study["job_ids"][0]
+    run(f"export {job} weights.safetensors")
+    by_job = json.loads(run(f"analyze {job} --tag mine --json").stdout)
+    assert by_job["sha256"] in run("analyze weights.safetensors").stdout
+    assert f"job={job}" in run("jobs --analyses tag=mine").stdout
+
+
+def test_catalogues_and_workers_are_listed(run):
+    assert "alpha=2" in run("initializers").stdout
+    assert "resnet32" in run("networks").stdout
+    assert "cpu" in run("workers").stdout

@@ -1,0 +1,96 @@
+"""`initlab.Client` against a real API and worker."""
+
+import pytest
+from safetensors.numpy import load_file
+
+import initlab
+from initlab import errors
+from initlab_shared import limits
+from tests.support.stack import TINY
+
+pytestmark = pytest.mark.parametrize("live", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+def client(live):
+    with initlab.Client(live.url) as made:
+        yield made
+
+
+@pytest.fixture
+def study(client):
+    """It is trained once: the service reuses its jobs."""
+    grid = client.submit(TINY, initializer=["he_normal", "zeros"], seeds=[71, 72, 73])
+    return client.wait(grid, progress=False)
+
+
+def test_a_study_gives_the_service_s_verdict(client, study, live):
+    comparison = client.compare(study, metric="train_loss")
+    served = live.get(f"/v1/experiments/{study.id}/comparison", metric="train_loss")
+    assert comparison.model_dump(mode="json") == served
+    contrast = comparison.groups[0].arms[1].vs_baseline
+    assert contrast.sentence in str(comparison)
+    assert comparison.frame().set_index("label").loc["zeros", "vs_baseline.pairs"] == 3
+    assert client.compare(id=study.job_ids).groups[0].arms[0].n == 3
+
+
+def test_results_come_as_data_frames(client, study):
+    jobs = client.frame(study).set_index("id")
+    assert list(jobs.index) == sorted(study.job_ids)
+    last = client.frame(f"e{study.id}", "epochs").query("epoch == 2").set_index("job_id")
+    assert last["test_accuracy"].equals(jobs["test_accuracy"])
+    layers = client.frame(study, "layers", initializer="zeros", seed=71)
+    assert list(layers.query("epoch == 0")["std"]) == [0, 0]
+    assert client.frame(study, recipe__epochs=9).empty
+
+
+def test_lists_follow_their_pages(client, study, monkeypatch):
+    monkeypatch.setattr(limits, "PAGE_SIZE", 4)
+    assert [job.id for job in client.jobs(experiment=study, sort="id")] == sorted(study.job_ids)
+    assert len(client.jobs(limit=5, experiment=study)) == 5
+    assert client.experiments(limit=1)[0].id == study.id
+    assert "nspl" in [entry.name for entry in client.catalogue("initializers")]
+
+
+def test_figures_show_in_a_notebook_and_save(client, study, tmp_path):
+    assert client.figures(study)["curves"]._repr_svg_().startswith("<svg")
+    client.figure(study, "difference", epoch=1).save(tmp_path / "difference.PNG")
+    assert (tmp_path / "difference.PNG").read_bytes().startswith(b"\x89PNG")
+    assert "tabular" in client.table(study, "comparison", "tex")
+
+
+def test_weights_go_out_and_come_back_for_analysis(client, study, tmp_path):
+    client.save_weights(study.job_ids[0], file := tmp_path / "w.safetensors")
+    analysis = client.wait(client.submit(source={"upload": client.upload(file)}).id)
+    weights = load_file(file)[f"{analysis.layers[0].layer}.weight"]
+    assert client.frame(analysis)["std"][0] == pytest.approx(weights.std(), rel=1e-4)
+    assert client.analyses(id=analysis)[0].id == client.analysis(analysis.id).id
+
+
+def test_an_experiment_is_planned_extended_edited_and_deleted(client, study):
+    assert client.plan(TINY, seeds=[71, 74]).reused_count == 1
+    assert client.plan(TINY).job_count == 1
+    small = client.submit(TINY, seeds=[71])
+    assert len(client.extend(small, seeds=[72]).reused_job_ids) == 1
+    client.edit(small, name="pilot")
+    assert client.experiment(small.id).name == "pilot"
+    client.delete(small)
+    with pytest.raises(errors.NotFound):
+        client.experiment(small)
+
+
+def test_a_cancelled_job_can_be_retried(client):
+    job = client.submit(TINY, seed=75, device="gpu")
+    client.cancel(job)
+    again = client.retry(job.id)
+    client.cancel(again)
+    assert again.id != job.id
+    assert client.job(job.id).state == client.wait(again).state == "cancelled"
+    with pytest.raises(errors.Invalid, match="takes an experiment"):
+        client.compare(job)
+
+
+def test_the_service_s_refusal_names_the_field(client):
+    with pytest.raises(errors.Invalid, match="Did you mean 'epochs'") as caught:
+        client.submit(TINY, recipe__epoch=3)
+    assert caught.value.field == "recipe.epoch"
