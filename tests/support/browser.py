@@ -44,9 +44,15 @@ class Visit:
 
     def draw_all(self):
         self.page.locator("h1").wait_for()
-        for found in self.page.locator("figure").all():
+        for found in self.page.locator("figure:visible").all():
             found.scroll_into_view_if_needed()
             found.and_(self.page.locator("[data-state]")).wait_for()
+
+    def expect_refusals(self, *statuses):
+        """Chromium logs each refused request as an error. These were provoked."""
+        self.page.close()
+        provoked = [f"responded with a status of {status}" for status in statuses]
+        self.complaints = [c for c in self.complaints if not any(p in c for p in provoked)]
 
     def outside(self):
         ours = (f"{self.url}/", f"blob:{self.url}/", "data:")

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from initlab_api.figures import curves, depth, histograms, intervals, tables, trained
+from initlab_api.figures import curves, depth, histograms, intervals, job_curves, tables, trained
 from initlab_api.figures.markup import Table
 from initlab_api.figures.options import ExperimentOptions, JobOptions, Look
 from initlab_api.figures.study import Study
@@ -48,7 +48,7 @@ SUBJECTS = (
         "jobs",
         JobOptions,
         Study.of_job,
-        {"curves": curves.job_curves, "histograms": histograms.histograms, **_BY_LAYER},
+        {"curves": job_curves.curves, "histograms": histograms.histograms, **_BY_LAYER},
         {"epochs": tables.epochs, "weights": tables.weights},
     ),
     Subject(

@@ -54,7 +54,7 @@ class Chart:
     def headed(self, panels: Sequence[tuple[str, Spec]], columns: int) -> Spec:
         """Groups' panels, each under its label. The label of a lone one goes in the caption."""
         if len(panels) == 1:
-            self.remarks.append(f"Runs of {panels[0][0]}.")
+            self.remarks.append(f"Network: {panels[0][0]}.")
             return panels[0][1]
         heading = {"fontSize": 12, "offset": 8}
         titled = [
@@ -90,13 +90,14 @@ class Chart:
 
     def small_multiples(self, names: Sequence[str], rows: list[Spec], panel: Spec) -> Spec:
         """A panel for each name, of the rows whose `panel` is its position."""
-        columns, width = self.grid(len(names), least=120, axis=46)
+        columns, width = self.grid(len(names), least=max(115, self.look.width // 8), axis=54)
         header = {"title": None, "labelExpr": f"{self.words(names, width + 10)}[datum.value]"}
         return {
             "data": {"values": rows},
             "facet": {"field": "panel", "type": "ordinal", "header": header},
             "columns": columns,
             "spacing": _GAP,
+            "align": "all",
             "spec": panel | {"width": width, "height": min(280, round(width * 0.72))},
             "resolve": {"scale": {"x": "independent", "y": "independent"}},
         }
@@ -162,4 +163,9 @@ def printable(text: str) -> str:
 
 def wrap(text: str, pixels: float, lines: int = 3) -> list[str]:
     width = max(8, int(pixels / CHARACTER_WIDTH))
-    return textwrap.wrap(printable(text), width, max_lines=lines, placeholder="…") or [""]
+    if len(text) <= width:
+        return [printable(text)]
+    # A space after each bracket lets `name(option=value)` break there.
+    spaced = printable(text).replace("(", "( ")
+    wrapped = textwrap.wrap(spaced, width, max_lines=lines, placeholder="…")
+    return [line.replace("( ", "(") for line in wrapped]

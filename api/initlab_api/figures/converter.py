@@ -5,18 +5,18 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-import vl_convert  # type: ignore[import-untyped]
+import vl_convert
 
 _PNG_SCALE = 2
 
 
 def convert(form: str, spec: dict[str, Any] | None) -> bytes:
     if spec is None:
-        return str(vl_convert.javascript_bundle()).encode()
-    svg: str = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
+        return vl_convert.javascript_bundle().encode()  # type: ignore[call-arg]
+    svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
     if form == "png":
-        return bytes(vl_convert.svg_to_png(svg, scale=_PNG_SCALE))
-    return bytes(vl_convert.svg_to_pdf(svg)) if form == "pdf" else svg.encode()
+        return vl_convert.svg_to_png(svg, scale=_PNG_SCALE)
+    return vl_convert.svg_to_pdf(svg) if form == "pdf" else svg.encode()
 
 
 def main(connection: Connection) -> None:

@@ -1,16 +1,12 @@
-"""Scores by epoch: each arm's mean with its band, or one job's own."""
+"""Scores by epoch: each arm's mean with its interval."""
 
 from initlab_api.figures import lines
-from initlab_api.figures.chart import Chart, side_by_side, tooltip
+from initlab_api.figures.chart import Chart, tooltip
 from initlab_api.figures.intervals import MOST_GROUPS
 from initlab_api.figures.numbers import rounded
 from initlab_api.figures.study import Study
-from initlab_api.figures.style import Spec, colour, name_of, unit_of
+from initlab_api.figures.style import Spec, name_of, unit_of
 from initlab_shared.comparison.replies import GroupCurves
-from initlab_shared.store import measurements
-
-_BANDS = "Bands are 95% intervals over seeds."
-_SPLITS = {"test": [1, 0], "train": [6, 4], "validation": [2, 2]}
 
 
 def curves(study: Study) -> Spec:
@@ -29,10 +25,10 @@ def _mean_curves(study: Study, score: str, differences: bool) -> Spec:
     chart, found, unit = Chart(study.options), study.curves(), unit_of(score)
     name, groups = name_of(score), chart.some(found.groups, MOST_GROUPS, "groups")
     title, axis = f"{name} by epoch", f"{name} ({unit.of_value})"
-    caption = f"The mean of each arm. {_BANDS}"
+    caption = "The mean of each arm over its seeds, with its 95% interval."
     if differences:
         title, axis = "Difference by epoch", f"Difference ({unit.of_difference})"
-        caption = f"{name} of each arm less {found.baseline}, seed by seed. {_BANDS}"
+        caption = f"{name} of each arm less {found.baseline}, seed by seed, with its 95% interval."
     if any(any(arm.diverged) for group in groups for arm in study.shown(group.arms)):
         fate = "counts as chance" if score.endswith("accuracy") else "ends its arm's line"
         chart.remarks.append(f"A diverged run {fate}.")
@@ -62,6 +58,8 @@ def _rows(study: Study, group: GroupCurves, score: str, differences: bool) -> li
             for epoch in arm.epochs[first:]:
                 ends = {"value": band.mean, "low": band.low, "high": band.high}
                 row = {name: rounded(series[epoch], factor) for name, series in ends.items()}
+                if not differences and row["low"] is not None:
+                    row["low"] = max(row["low"], 0)
                 position = study.labels.index(arm.label)
                 rows.append({"arm": position, "epoch": epoch, "n": arm.n[epoch], **row})
     return rows
@@ -75,51 +73,21 @@ def _panel(
     rows = lines.for_log_scale(rows) if log else rows
     epochs = [row["epoch"] for row in drawn]
     x = lines.whole_numbers("epoch", "Epoch", min(epochs), max(epochs), width)
-    y = lines.value_axis(axis, [*rows, {"value": 0}] if zero else rows, log)
+    if bars := max(epochs) - min(epochs) < lines.FEW:
+        x, rows = x | {"field": "x"}, _dodged(rows)
+    y = lines.value_axis(axis, [*rows, {"value": 0}] if zero else rows, log, bars)
     hover = tooltip(
         arm_name="Arm", epoch="Epoch", value=axis, low="Interval from", high="Interval to", n="Runs"
     )
-    layers = [lines.band_layer(x, y, tint), *lines.line_layers(x, y, tint, hover)]
+    layers = [lines.interval_layer(x, y, tint, bars), *lines.line_layers(x, y, tint, hover)]
     if zero:
         rule = {"type": "rule", "color": chart.theme.muted, "strokeDash": [4, 3]}
         layers.insert(0, {"data": {"values": [{"value": 0}]}, "mark": rule, "encoding": {"y": y}})
-    return {"data": {"values": rows}, "layer": layers, "width": width, "height": _height(width)}
+    return {"data": {"values": rows}, "layer": layers, **lines.size(width)}
 
 
-def _height(width: int) -> int:
-    return max(190, min(300, round(width * 0.56)))
-
-
-def job_curves(study: Study) -> Spec:
-    chart, (group,) = Chart(study.options), study.selection.groups
-    (arm,) = group.arms
-    (epochs,) = measurements.epochs(study.db, [arm.runs[0].job_id]).values()
-    tint = {"value": colour(study.labels.index(arm.label))}
-    splits = [split for split in _SPLITS if any(e[f"{split}_accuracy"] is not None for e in epochs)]
-    dashes = {
-        "field": "split_name",
-        "scale": {"domain": splits, "range": [_SPLITS[split] for split in splits]},
-        "legend": {"title": None, "symbolStrokeColor": tint["value"], "symbolSize": 500},
-    }
-    columns, width = chart.grid(2, least=250)
-    x = lines.whole_numbers("epoch", "Epoch", 0, group.recipe["epochs"], width)
-    panels = []
-    for kind in ("accuracy", "loss"):
-        unit = unit_of(f"test_{kind}")
-        rows = [
-            {"split_name": split, "epoch": epoch["epoch"], "value": rounded(value, unit.factor)}
-            for split in splits
-            for epoch in epochs
-            if (value := epoch[f"{split}_{kind}"]) is not None
-        ]
-        if rows:
-            log = kind == "loss" and lines.spans_decades([row["value"] for row in rows])
-            rows = lines.for_log_scale(rows) if log else rows
-            y = lines.value_axis(f"{kind.capitalize()} ({unit.of_value})", rows, log)
-            hover = tooltip(split_name="Images", epoch="Epoch", value=y["title"])
-            layers = lines.line_layers(x, y, tint, hover, strokeDash=dashes)
-            size = {"width": width, "height": _height(width)}
-            panels.append({"data": {"values": rows}, "layer": layers, **size})
-    caption = "Training figures are means over the epoch's own batches. Epoch 0 is before training."
-    body = side_by_side(panels, columns) if panels else None
-    return chart.finish("Accuracy and loss by epoch", caption, body)
+def _dodged(rows: list[Spec]) -> list[Spec]:
+    """Each arm a little off its epoch, so that no bar hides another."""
+    arms = sorted({row["arm"] for row in rows})
+    step, middle = min(0.08, 0.5 / len(arms)), (len(arms) - 1) / 2
+    return [row | {"x": row["epoch"] + (arms.index(row["arm"]) - middle) * step} for row in rows]

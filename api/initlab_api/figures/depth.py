@@ -61,9 +61,11 @@ def heatmap(study: Study) -> Spec:
     depths = chart.some(range(1, len(names) + 1), most, "layers")
     kept = set(depths)
     rows = [row for row in rows if row["depth"] in kept]
+    if len(rows) < len(arms) * len(epochs) * len(depths):
+        chart.remarks.append("A blank cell has no figure, as after a run has diverged.")
     margin = min(130, round(max(map(len, names)) * CHARACTER_WIDTH)) + 10
     columns, width = chart.grid(len(arms), least=130, axis=0, margin=margin)
-    height = min(360, max(110, 11 * len(depths)))
+    height = min(420, max(110, 13 * len(depths)))
     labels = f"{chart.words(study.labels, width * 0.92)}[datum.value]"
     body = {
         "data": {"values": rows},
@@ -75,7 +77,7 @@ def heatmap(study: Study) -> Spec:
             "mark": "rect",
             "encoding": {
                 "x": _cells("epoch", "Epoch", epochs, width // 32),
-                "y": _cells("depth", None, depths, height // 11, chart.words(["", *names])),
+                "y": _cells("depth", None, depths, height // 13, chart.words(["", *names])),
                 "color": _shade(chart, statistic, [row["value"] for row in rows]),
                 "tooltip": tooltip(
                     arm_name="Arm", depth_name="Layer", epoch="Epoch", value=name_of(statistic)

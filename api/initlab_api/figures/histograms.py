@@ -18,7 +18,8 @@ DENSITY_AXIS = number(
 
 def initial(study: Study) -> Spec:
     chart, (label, group) = Chart(study.options), study.first_group()
-    names, rows, layers = [], [], set()
+    names: list[str] = []
+    rows, layers = [], set()
     for arm in group.arms:
         run = next((run for run in arm.runs if run.has_figures), None)
         if run and (found := _layers(study, run.job_id, 0)):
@@ -57,13 +58,15 @@ def histograms(study: Study) -> Spec:
         if layer["layer"] in names
         for point in _density(layer)
     ]
-    scale = {"scheme": {"name": "viridis", "extent": [0.2, 0.9]}}
-    legend = {"columns": chart.look.width // 70, "symbolStrokeWidth": 3}
+    scale = {"scheme": {"name": "viridis", "extent": [0.25, 0.9]}}
+    drawn = sorted({layer["epoch"] for layer in found})
+    legend = {"type": "symbol", "values": drawn, "format": "d", "direction": "horizontal"}
+    legend |= {"columns": chart.look.width // 60, "symbolStrokeWidth": 3}
     encoding = {
         "x": WEIGHT_AXIS,
         "y": DENSITY_AXIS,
-        "color": {"field": "epoch", "type": "ordinal", "title": "Epoch"}
-        | {"scale": scale, "legend": legend},
+        "color": number("epoch", "Epoch", scale=scale, legend=legend),
+        "detail": {"field": "epoch"},
         "tooltip": tooltip(epoch="Epoch"),
     }
     panel = {"mark": {"type": "line", "strokeWidth": 1.3}, "encoding": encoding}

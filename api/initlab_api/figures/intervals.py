@@ -101,7 +101,7 @@ def _panel(chart: Chart, labels: list[str], rows: list[Row], unit: Unit, x: Spec
     margin = min(chart.look.width * 0.27, max(len(row.arm.label) for row in rows) * CHARACTER_WIDTH)
     width = round(chart.look.width - 24 - (0 if narrow else margin + _NOTE_WIDTH))
     room = width - _NOTE_WIDTH if narrow else margin + CHARACTER_WIDTH
-    means, dots = _data(labels, rows, unit, room)
+    means, dots = _data(labels, rows, unit, room, spread=0.26 if narrow else 0.44)
     y = number("y", axis=None, scale={"domain": [len(rows) - 0.5, -0.7 if narrow else -0.5]})
     x = x | {
         "axis": x["axis"] | {"tickCount": max(3, width // 90)},
@@ -138,7 +138,7 @@ def _panel(chart: Chart, labels: list[str], rows: list[Row], unit: Unit, x: Spec
 
 
 def _data(
-    labels: list[str], rows: list[Row], unit: Unit, room: float
+    labels: list[str], rows: list[Row], unit: Unit, room: float, spread: float
 ) -> tuple[list[Spec], list[Spec]]:
     means, dots = [], []
     for y, row in enumerate(rows):
@@ -148,7 +148,7 @@ def _data(
         means.append(arm | words | {"y": y, "value": mean, "low": low, "high": high})
         for place, (seed, value, diverged) in enumerate(row.dots):
             # Steps of the golden ratio spread any number of dots evenly across the row.
-            offset = round((place * 0.618 % 1 - 0.5) * 0.44, 3)
+            offset = round((place * 0.618 % 1 - 0.5) * spread, 3)
             dot = {"y": y + offset, "seed_name": str(seed), "value": rounded(value, unit.factor)}
             dots.append(arm | dot | {"shape": "triangle-down" if diverged else "circle"})
     return means, dots
@@ -157,7 +157,7 @@ def _data(
 def _row_words(narrow: bool, width: int) -> list[Spec]:
     above = "-14 * (length(datum.lines) - 1)"
     if narrow:
-        label = {"align": "left", "dy": {"expr": f"{above} - 20"}}
+        label: Spec = {"align": "left", "dy": {"expr": f"{above} - 20"}}
         note: Spec = {"align": "right", "dy": -20}
     else:
         label = {"align": "right", "dx": -10, "dy": {"expr": f"{above} / 2"}}

@@ -6,7 +6,7 @@ from typing import Literal
 from initlab_api.figures.chart import printable
 from initlab_shared.results import Record
 
-Kind = Literal["text", "number", "arm", "verdict"]
+Kind = Literal["text", "number", "group", "arm", "verdict"]
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$!#]|(?<![^\W_])_|_(?![^\W_])")
 """An underscore between letters, as in `he_normal`, starts no emphasis."""

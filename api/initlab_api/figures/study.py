@@ -23,6 +23,7 @@ from initlab_shared.comparison.replies import (
     MeanCurves,
 )
 from initlab_shared.comparison.runs import Arm, Group, Run, Selection
+from initlab_shared.results import WITH_RESULT, State
 from initlab_shared.store import experiments_queries, listing
 
 AnyArm = TypeVar("AnyArm", Arm, ArmResult, ArmCurves)
@@ -53,7 +54,8 @@ class Study:
         label = request["label"] if request else arm_label(spec["initializer"])
         labels = _labels(db, request["experiment_id"]) if request else [label]
         # A comparison ignores the epochs of a failed or cancelled job. Its own figures show them.
-        run = Run(id, spec["seed"], "running", job["epoch"])
+        state: State = job["state"] if job["state"] in WITH_RESULT else "running"
+        run = Run(id, spec["seed"], state, job["epoch"])
         arm = Arm(label, spec["initializer"], [run])
         group = Group(spec["network"], spec["recipe"], spec["dataset"], [arm])
         return cls(db, Selection([group], label), labels, ExperimentOptions(**dict(options)))

@@ -12,9 +12,10 @@ from initlab_shared.results import SCORES
 from initlab_shared.store import measurements
 
 _KINDS: dict[str, Kind] = {
+    "Group": "group",
     "Arm": "arm",
     "Verdict": "verdict",
-    **dict.fromkeys(("Group", "Layer", "Kind", "Tail"), "text"),
+    **dict.fromkeys(("Layer", "Kind", "Tail"), "text"),
 }
 
 

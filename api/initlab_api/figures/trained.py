@@ -98,6 +98,12 @@ def fit(trained: Trained) -> Spec:
     return chart.finish(title, caption, body)
 
 
+def _within_sight(plot: Plot, series: str) -> list[float | None]:
+    """The fitted line runs decades above the smallest weights, which would flatten the data."""
+    ceiling = 10 * max(plot.density)
+    return [None if value is None or value > ceiling else value for value in getattr(plot, series)]
+
+
 def _panels(
     chart: Chart, plots: Sequence[tuple[str, Plot]], mark: Spec, x: Spec, y: Spec
 ) -> Spec | None:
@@ -106,7 +112,7 @@ def _panels(
         return None
     plots = chart.some(plots, MOST_LAYERS, "layers")
     rows = [
-        {"panel": panel, "series": series, "x": plot.x, "density": getattr(plot, name)}
+        {"panel": panel, "series": series, "x": plot.x, "density": _within_sight(plot, name)}
         for panel, (_, plot) in enumerate(plots)
         for series, name in enumerate(_SERIES)
         if hasattr(plot, name)

@@ -12,12 +12,14 @@ from tempfile import NamedTemporaryFile
 
 from initlab_api.figures.renderer import RENDERER
 from initlab_api.replies import to_json
+from initlab_shared.specs.base import Spec
 from initlab_shared.specs.datasets import Dataset
 from initlab_shared.specs.jobs import Conditions
 from initlab_shared.specs.recipes import Recipe
 
 VEGA = "vega.js"
 _STATIC = Path(__file__).parent / "static"
+_FORM: dict[str, type[Spec]] = {"recipe": Recipe, "dataset": Dataset, "conditions": Conditions}
 _building = asyncio.Lock()
 
 
@@ -34,8 +36,7 @@ class Assets:
 def assets() -> Assets:
     found = sorted(path for path in _STATIC.rglob("*") if path.is_file())
     files = {path.relative_to(_STATIC).as_posix(): path.read_bytes() for path in found}
-    models = {"recipe": Recipe, "dataset": Dataset, "conditions": Conditions}
-    files["schemas.json"] = to_json({name: m.model_json_schema() for name, m in models.items()})
+    files["schemas.json"] = to_json({name: m.model_json_schema() for name, m in _FORM.items()})
     release = hashlib.sha256(repr([files, version("vl-convert-python")]).encode()).hexdigest()[:12]
     root = f"/assets/{release}"
     # Named up front, the modules load at once and not import by import.

@@ -29,12 +29,12 @@ export function figure(path, name, { signal, options = () => ({}), renderer = "s
   const stem = `${path}/figures/${name}`;
   const element = h("figure.card", h("header", title, downloads(stem, FORMATS, options)), plot, caption);
   element.dataset.name = name;
-  const [resized, differs] = [changes(), changes()];
-  let near, stale = true, drawing, drawn;
+  const differs = changes();
+  const room = () => Math.max(260, Math.min(2400, plot.clientWidth));
+  let near, stale = true, drawing, drawn, width;
 
   async function draw() {
-    const width = Math.max(260, Math.min(2400, plot.clientWidth));
-    resized(plot.clientWidth);
+    width = room();
     const look = { width, title: false, theme: dark.matches ? "dark" : "light" };
     const [spec] = await Promise.all([get(`${stem}.json`, { ...options(), ...look }, signal), loadVega()]);
     if (differs(spec)) {
@@ -66,7 +66,7 @@ export function figure(path, name, { signal, options = () => ({}), renderer = "s
   const approach = (entries) => ((near = entries.at(-1).isIntersecting), drawIfDue());
   const observers = [
     new IntersectionObserver(approach, { rootMargin: "200px" }),
-    new ResizeObserver(() => drawn && resized(plot.clientWidth) && element.update()),
+    new ResizeObserver(() => width && width !== room() && element.update()),
   ];
   observers.forEach((observer) => observer.observe(element));
   dark.addEventListener("change", element.update, { signal });

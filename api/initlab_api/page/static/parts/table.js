@@ -4,13 +4,19 @@ import { get } from "../api.js";
 import { h, patch } from "../dom.js";
 import { badge, downloads, swatch } from "./widgets.js";
 
-/** `columns` are {title, kind}; `rows` are lists of cells. */
+/** `columns` are {title, kind}; `rows` are lists of cells, or the text of a heading among them. */
 export function table(label, columns, rows) {
   const head = h("tr", columns.map(({ title, kind }) => h(`th.${kind ?? "text"}`, { scope: "col" }, title)));
   const line = (cells) => h("tr", cells.map((cell, place) => h(`td.${columns[place].kind ?? "text"}`, cell)));
-  const whole = h("table", h("thead", head), h("tbody", rows.map(line)));
+  const heading = (text) => h("tr", h("th.group", { colSpan: columns.length }, text));
+  const body = h("tbody", rows.map((row) => (Array.isArray(row) ? line(row) : heading(row))));
+  const whole = h("table", h("thead", head), body);
   return h("div.scroll", { tabIndex: 0, role: "region", ariaLabel: label }, whole);
 }
+
+/** A group's label is long, so it heads its rows and takes no column. */
+const underHeadings = (rows) =>
+  rows.flatMap(([group, ...cells], place) => (group === rows[place - 1]?.[0] ? [cells] : [group, cells]));
 
 /** The element's `update()` reads it anew. */
 export function servedTable(path, name, title, { signal, options = () => ({}), colours = new Map() }) {
@@ -23,7 +29,9 @@ export function servedTable(path, name, title, { signal, options = () => ({}), c
 
   function cells({ columns, rows, caption }) {
     const dressed = rows.map((row) => row.map((cell, place) => dress[columns[place].kind]?.(cell) ?? cell));
-    return rows.length ? [table(title, columns, dressed), h("p.caption", caption)] : h("p.empty", "Nothing to show yet.");
+    if (!rows.length) return h("p.empty", "Nothing to show yet.");
+    const shown = columns[0].kind === "group" ? [columns.slice(1), underHeadings(dressed)] : [columns, dressed];
+    return [table(title, ...shown), h("p.caption", caption)];
   }
 
   element.update = async () => {

@@ -4,7 +4,7 @@ import { address, get } from "../api.js";
 import { changes, h, patch } from "../dom.js";
 import { count } from "../format.js";
 import { isActive, poll } from "../live.js";
-import { go, parameters } from "../navigation.js";
+import { go, parameter, parameters } from "../navigation.js";
 import { figure, updateAll } from "../parts/figure.js";
 import { armSwitches, question, questionControls } from "../parts/question.js";
 import { servedTable } from "../parts/table.js";
@@ -28,8 +28,13 @@ export async function experiment({ id, me, signal }) {
   const layers = why(path, index, { signal, options: arms, more: ["initial"] });
   const weights = servedTable(path, "weights", "Weights per layer", { signal, options: () => parameters("group") });
   layers.addEventListener("change", weights.update);
-  const update = () => updateAll([verdict, gaps, ...curves, table, ...byEpoch, layers]);
   const moved = changes();
+  const hideTwin = () => (curves[1].hidden = parameter("metric") === "train_loss");
+
+  function update() {
+    hideTwin();
+    updateAll([verdict, gaps, ...curves, table, ...byEpoch, layers]);
+  }
 
   function show(current) {
     patch(head, heading(current, me));
@@ -45,6 +50,7 @@ export async function experiment({ id, me, signal }) {
     return show(current);
   }
 
+  hideTwin();
   moved(first);
   if (show(first)) poll(refresh, signal);
   const [usual, others] = questionControls(first, update);

@@ -80,7 +80,7 @@ function findings({ findings, state, epoch }) {
   const diverged = `In epoch ${epoch} the loss or a weight stopped being finite. Comparisons count this run at chance accuracy.`;
   return [
     state === "diverged" && h("p.callout.bad", h("b", "Diverged. "), diverged),
-    findings.map(({ kind, message }) => h("p.callout.warn", h("b", `${words(kind)}. `), message)),
+    findings.map(({ message }) => h("p.callout.warn", message)),
     state === "succeeded" && !findings.length && h("p.callout.good", "The layer statistics show nothing wrong."),
   ];
 }
@@ -88,7 +88,7 @@ function findings({ findings, state, epoch }) {
 function describe(job) {
   const { network, initializer, recipe, dataset, ...conditions } = job.spec;
   const took = job.finished_at && job.started_at && duration((new Date(job.finished_at) - new Date(job.started_at)) / 1000);
-  const parts = { network, initializer, recipe, dataset: { ...dataset, ...conditions } };
+  const parts = { network, initializer, recipe, data_and_conditions: { ...dataset, ...conditions } };
   const card = (title, ...content) => h("div.card", h("h3", title), content);
   return [
     sectionTitle("Spec and provenance"),

@@ -1,0 +1,197 @@
+"""Figures through the API: what they show, and that users' text stays text."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+from fastapi.testclient import TestClient
+
+from initlab_api.app import create_app
+from initlab_api.figures.catalogue import SUBJECTS
+from initlab_api.service import Service
+from tests.support.api import Hand
+from tests.support.pictured import HOSTILE, analyse, run_all
+from tests.support.stack import Stack
+from tests.support.studies import accepted, fault, submit
+
+EVERY = [(subject.collection, name) for subject in SUBJECTS for name in subject.figures]
+ARMS = ["he_normal", {"name": "nspl", "label": HOSTILE}, "normal", "zeros"]
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    """`ready` and `waiting` give the id of something with results, and without, by collection."""
+    with Stack(tmp_path_factory.mktemp("figures"), require_tokens=False) as stack:
+        app = create_app(Service(stack.settings, "127.0.0.1"))
+        with TestClient(app, base_url="http://localhost") as stack.http:
+            hand = Hand(stack.database)
+            recipe = {"epochs": 4, "learning_rate": [0.01, 0.1]}
+            done = submit(stack, initializers=ARMS, recipe=recipe)
+            stack.short = submit(stack, recipe={"epochs": 1}, seeds=1)["id"]
+            stack.long = submit(stack, recipe={"epochs": 60}, seeds=1, initializers=["nspl"])["id"]
+            run_all(hand)
+            stack.jobs = done["job_ids"]
+            stack.ready = {"experiments": done["id"], "jobs": stack.jobs[1]}
+            stack.ready["analyses"] = analyse(stack, hand, ["conv1", HOSTILE, "broken"])
+            queued = submit(stack, seeds=[9])
+            source = {"source": {"hub": "not/yet"}}
+            analysis = accepted(stack.http.post("/v1/analyses", json=source))
+            stack.waiting = {"experiments": queued["id"], "jobs": queued["job_ids"][0]}
+            stack.waiting["analyses"] = analysis["id"]
+            yield stack
+
+
+def fetch(stack, name, collection="experiments", id=None, **options):
+    path = f"/v1/{collection}/{id or stack.ready[collection]}/figures/{name}"
+    return stack.http.get(path, params=options)
+
+
+def spec(stack, name, **options):
+    return accepted(fetch(stack, f"{name}.json", **options), 200)
+
+
+def texts(reply):
+    assert reply.status_code == 200, reply.text
+    return "".join(ElementTree.fromstring(reply.content).itertext())
+
+
+def without_data(node):
+    """A figure's program: all but its data, its parameters' values and its descriptions."""
+    if isinstance(node, list):
+        return [without_data(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    inert = ("data", "params", "usermeta", "description")
+    return {key: without_data(value) for key, value in node.items() if key not in inert}
+
+
+@pytest.mark.parametrize(("collection", "name"), EVERY)
+def test_every_figure_is_valid_svg_and_runs_no_text_of_a_user(filled, collection, name):
+    figure = spec(filled, name, collection=collection)
+    assert not figure["usermeta"]["empty"]
+    assert "img" not in json.dumps(without_data(figure))
+    reply = fetch(filled, f"{name}.svg", collection)
+    shown = texts(reply)
+    assert figure["usermeta"]["title"] in shown
+    assert not [word for word in ("NaN", "undefined", "null", "Infinity") if word in shown]
+    assert b"<img" not in reply.content
+    assert "default-src 'none'" in reply.headers["content-security-policy"]
+
+
+@pytest.mark.parametrize(("collection", "name"), EVERY)
+def test_a_figure_without_results_says_so(filled, collection, name):
+    figure = spec(filled, name, collection=collection, id=filled.waiting[collection])
+    assert figure["usermeta"]["empty"]
+
+
+@pytest.mark.parametrize("subject", SUBJECTS, ids=lambda subject: subject.noun)
+def test_the_index_names_tables_that_exist_with_or_without_results(filled, subject):
+    for ids, has_rows in ((filled.ready, True), (filled.waiting, subject.noun == "experiment")):
+        path = f"/v1/{subject.collection}/{ids[subject.collection]}"
+        index = filled.get(f"{path}/figures")
+        assert index["figures"] == list(subject.figures)
+        tables = [filled.get(f"{path}/tables/{name}.json") for name in index["tables"]]
+        assert any(table["rows"] for table in tables) == has_rows
+        assert all(len(row) == len(t["columns"]) for t in tables for row in t["rows"])
+
+
+def test_png_and_pdf(filled):
+    assert fetch(filled, "curves.png").content.startswith(b"\x89PNG")
+    assert fetch(filled, "curves.pdf").content.startswith(b"%PDF")
+
+
+def test_a_label_is_drawn_as_it_was_given(filled):
+    assert HOSTILE[:-1] in texts(fetch(filled, "signal.svg"))
+
+
+def test_the_difference_is_the_comparisons_in_points_with_a_dot_for_each_seed(filled):
+    (group, _) = filled.get(f"/v1/experiments/{filled.ready['experiments']}/comparison")["groups"]
+    baseline, *arms = group["arms"]
+    panel = spec(filled, "difference")["concat"][0]
+    dots = panel["layer"][1]["data"]["values"]
+    for arm, row in zip(arms, panel["data"]["values"], strict=True):
+        contrast = arm["vs_baseline"]
+        expected = [contrast["points"], *(100 * end for end in contrast["ci"])]
+        assert [row["value"], row["low"], row["high"]] == pytest.approx(expected, rel=1e-5)
+        assert row["note"].endswith(contrast["verdict"])
+        pairs = zip(arm["values"], baseline["values"], strict=True)
+        own = [dot for dot in dots if dot["name"] == arm["label"]]
+        gaps = [100 * (a["value"] - b["value"]) for a, b in pairs]
+        assert [dot["value"] for dot in own] == pytest.approx(gaps, rel=1e-5)
+        assert {dot["shape"] != "circle" for dot in own} == {arm["label"] == "normal"}
+
+
+def test_curves_are_the_mean_curves_in_percent(filled):
+    arm = filled.get(f"/v1/experiments/{filled.ready['experiments']}/curves")["groups"][0]["arms"][
+        0
+    ]
+    rows = spec(filled, "curves", first_epoch=0, arm="he_normal")["concat"][0]["data"]["values"]
+    for ours, theirs in (("value", "mean"), ("low", "low"), ("high", "high")):
+        expected = [100 * value for value in arm["scores"]["test_accuracy"][theirs]]
+        assert [row[ours] for row in rows] == pytest.approx(expected, rel=1e-5)
+
+
+def test_one_epoch_of_one_seed_is_still_a_line(filled):
+    assert {row["epoch"] for row in spec(filled, "curves", id=filled.short)["data"]["values"]} == {
+        0,
+        1,
+    }
+    for name in ("difference", "training_loss"):
+        assert "nspl" in texts(fetch(filled, f"{name}.svg", id=filled.short))
+
+
+def test_an_arm_keeps_its_colour_whatever_is_shown(filled):
+    index = filled.get(f"/v1/experiments/{filled.ready['experiments']}/figures")
+    colours = {each["label"]: each["colour"] for each in index["colours"]}
+    assert len(set(colours.values())) == len(ARMS)
+    for name in ("difference", "curves", "signal", "initial"):
+        program = json.dumps(spec(filled, name, arm=HOSTILE, baseline="zeros"))
+        assert [label for label in colours if colours[label] in program] == [HOSTILE]
+    assert colours[HOSTILE] in json.dumps(spec(filled, "curves", collection="jobs"))
+
+
+def test_a_histogram_is_a_density_over_the_layers_largest_magnitude(filled):
+    rows = [row for row in spec(filled, "initial")["data"]["values"] if row["panel"] == 0]
+    assert (rows[0]["from"], rows[-1]["to"]) == (-1, 1)
+    assert sum(r["density"] * (r["to"] - r["from"]) for r in rows) == pytest.approx(1, rel=1e-4)
+
+
+def test_a_diverged_jobs_figures_keep_its_epochs(filled):
+    assert filled.get(f"/v1/jobs/{filled.jobs[2]}")["state"] == "diverged"
+    for name in ("curves", "histograms", "heatmap"):
+        assert "Epoch" in texts(fetch(filled, f"{name}.svg", "jobs", filled.jobs[2]))
+
+
+def test_what_is_left_out_is_said(filled):
+    assert "41 of 61 epochs" in spec(filled, "heatmap", id=filled.long)["usermeta"]["caption"]
+    assert "leaves out zeros" in spec(filled, "gradient")["usermeta"]["caption"]
+
+
+@pytest.mark.parametrize("width", [320, 760])
+@pytest.mark.parametrize("name", ["difference", "curves", "heatmap", "initial"])
+def test_a_figure_is_about_as_wide_as_asked(filled, name, width):
+    drawn = ElementTree.fromstring(fetch(filled, f"{name}.svg", width=width).content)
+    assert 0.8 * width < float(drawn.get("width")) < 1.1 * width
+
+
+@pytest.mark.parametrize("field", ["arm", "group", "layer", "baseline", "statistic", "colour"])
+def test_a_misspelt_option_is_refused_by_name(filled, field):
+    name = "initial" if field == "layer" else "difference"
+    assert fault(fetch(filled, f"{name}.svg", **{field: "nonesuch"})) == field
+
+
+def test_an_unknown_name_or_id_is_refused(filled):
+    assert "Did you mean 'curves'" in fetch(filled, "curve.svg").json()["detail"]
+    assert fault(fetch(filled, "curves.gif")) == "format"
+    assert fetch(filled, "curves.svg", id=999).status_code == 404
+    assert fetch(filled, "fit.svg", "analyses", filled.jobs[0]).status_code == 404
+
+
+def test_figures_read_both_databases(api, hand):
+    experiment = submit(api)
+    run_all(hand)
+    for name in api.get(f"/v1/experiments/{experiment['id']}/figures")["figures"]:
+        assert not spec(api, name, id=experiment["id"])["usermeta"]["empty"]
+    table = api.http.get(f"/v1/experiments/{experiment['id']}/tables/comparison.md").text
+    points = api.get(f"/v1/experiments/{experiment['id']}/comparison")["groups"][0]["arms"][1]
+    assert f"| {points['vs_baseline']['points']:+.2f} |" in table
