@@ -11,7 +11,9 @@ from initlab_api import (
     access,
     analyses,
     catalogues,
+    comparisons,
     events,
+    experiments,
     exports,
     files,
     health,
@@ -22,7 +24,9 @@ from initlab_api import (
     problems,
 )
 from initlab_api.dependencies import check_parameters
+from initlab_api.figures import routes as figures
 from initlab_api.guards import Guards
+from initlab_api.page import routes as page
 from initlab_api.service import Service
 from initlab_shared.versions import RELEASE
 
@@ -30,13 +34,16 @@ _PROTECTED = [
     jobs.router,
     events.router,
     measurements.router,
+    experiments.router,
+    comparisons.router,
+    figures.router,
     exports.router,
     analyses.router,
     files.router,
     catalogues.router,
     metrics.router,
 ]
-_PUBLIC = [health.router]
+_PUBLIC = [health.router, page.router]
 
 
 def create_app(service: Service) -> FastAPI:

@@ -12,6 +12,7 @@ from fastapi.responses import StreamingResponse
 from initlab_api.dependencies import DatabaseDep, FilterDep, Reader
 from initlab_api.measurements import EPOCHS_ON_A_PAGE
 from initlab_api.replies import to_json
+from initlab_shared.comparison.labels import arm_label, network_label
 from initlab_shared.results import SCORES, Provenance
 from initlab_shared.specs.datasets import Dataset
 from initlab_shared.specs.recipes import Recipe
@@ -25,11 +26,11 @@ router = APIRouter(tags=["results"])
 
 _JOBS_AT_ONCE = 100
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
-_KEYS = ("job_id", "network", "initializer", "seed")
+_KEYS = ("job_id", "network", "initializer", "arm", "recipe.learning_rate", "seed")
 _COLUMNS = {
     "jobs": (
         *("id", "state", "owner", "name", "tags", "notes", "priority"),
-        *("network", "network.options", "initializer", "initializer.options", "seed"),
+        *("network", "network.options", "initializer", "initializer.options", "arm", "seed"),
         *(f"recipe.{name}" for name in Recipe.model_fields),
         *(f"dataset.{name}" for name in Dataset.model_fields),
         *("device", "precision", "deterministic", "epoch", *SCORES, "findings", "error"),
@@ -77,9 +78,18 @@ def _pages(database: Database, chosen: JobFilter, viewer: str) -> Batches:
     while True:
         with database.read() as db:
             page = listing.many(db, chosen, Paging(_JOBS_AT_ONCE, "id", cursor), viewer)
-        yield page["items"]
+        yield [job | {"arm": _arm(job, chosen)} for job in page["items"]]
         if (cursor := page["next_cursor"]) is None:
             return
+
+
+def _arm(job: View, chosen: JobFilter) -> str:
+    """The label in the experiment that is exported, or else the initializer and its options."""
+    asked = chosen.given.get("experiment", [])
+    labels = (
+        r["label"] for r in job["requests"] if r["label"] and str(r["experiment_id"]) in asked
+    )
+    return next(labels, None) or arm_label(job["spec"]["initializer"])
 
 
 def _epochs(database: Database, pages: Batches) -> Batches:
@@ -107,7 +117,8 @@ _ROWS: dict[str, Callable[[Database, Batches], Batches]] = {
 
 def _keys(job: View) -> View:
     spec = job["spec"]
-    values = (job["id"], spec["network"]["name"], spec["initializer"]["name"], spec["seed"])
+    names = network_label(spec["network"]), spec["initializer"]["name"], job["arm"]
+    values = (job["id"], *names, spec["recipe"]["learning_rate"], spec["seed"])
     return dict(zip(_KEYS, values, strict=True))
 
 

@@ -76,8 +76,8 @@ class Layer(Record):
     """The std that the rule should give, where it is known in advance."""
 
 
-class LayerStatistics(Record):
-    """One layer at one epoch. A figure that does not apply, or is not finite, is null."""
+class WeightFigures(Record):
+    """What describes a layer's weights, in a run and in an analysis alike."""
 
     mean: Figure = None
     """Mean weight."""
@@ -95,6 +95,17 @@ class LayerStatistics(Record):
     """Kurtosis of the weights less 3, so 0 for a Gaussian."""
     near_zero: Figure = None
     """Share of weights whose magnitude is at most a tenth of their root mean square."""
+    loglog_r2: Figure = None
+    """R² of a straight line through the histogram of |w| on log-log axes."""
+    loglog_slope: Figure = None
+    """Slope of that line."""
+    histogram: list[int] | None = None
+    """Counts in 64 equal bins over ± the layer's largest magnitude."""
+
+
+class LayerStatistics(WeightFigures):
+    """One layer at one epoch. A figure that does not apply, or is not finite, is null."""
+
     gradient_norm: Figure = None
     """Norm of the loss's gradient for these weights, on the probe batch."""
     activation_mean: Figure = None
@@ -113,12 +124,6 @@ class LayerStatistics(Record):
     """Squared Frobenius norm over squared spectral norm."""
     distinct_units: int | None = None
     """Output units whose weights differ by more than rounding."""
-    loglog_r2: Figure = None
-    """R² of a straight line through the histogram of |w| on log-log axes."""
-    loglog_slope: Figure = None
-    """Slope of that line."""
-    histogram: list[int] | None = None
-    """Counts in 64 equal bins over ± the layer's largest magnitude."""
 
 
 STATISTICS = tuple(name for name in LayerStatistics.model_fields if name != "histogram")

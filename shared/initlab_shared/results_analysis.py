@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from initlab_shared.results import Figure, Record
+from initlab_shared.results import Figure, Record, WeightFigures
 
 _TAIL = tuple(0.01 * 10 ** (-step / 8) for step in range(40, 0, -1))
 QUANTILE_LEVELS: tuple[float, ...] = (
@@ -66,7 +66,7 @@ class TailRatio(Record):
     """The chance of so large a ratio if the other law were no better and no worse."""
 
 
-class AnalysedLayer(LayerQuantiles):
+class AnalysedLayer(WeightFigures, LayerQuantiles):
     """One trained layer. A figure that does not apply, or is not finite, is null."""
 
     shape: list[int]
@@ -75,28 +75,8 @@ class AnalysedLayer(LayerQuantiles):
     """Outputs that one input reaches."""
     non_finite: int = 0
     """Weights that are NaN or infinite. A layer that has any gets no figures."""
-    mean: Figure = None
-    """Mean weight."""
-    min: Figure = None
-    """Least weight."""
-    max: Figure = None
-    """Greatest weight."""
-    norm: Figure = None
-    """Frobenius norm of the weights."""
-    skew: Figure = None
-    """Skewness of the weights."""
-    excess_kurtosis: Figure = None
-    """Kurtosis of the weights less 3, so 0 for a Gaussian and 3 for Laplace noise."""
-    near_zero: Figure = None
-    """Share of weights whose magnitude is at most a tenth of their root mean square."""
-    histogram: list[int] | None = None
-    """Counts in 64 equal bins over ± the layer's largest magnitude."""
     distribution: Plot | None = None
-    """That histogram as a density, ready to draw."""
-    loglog_r2: Figure = None
-    """R² of a straight line through the histogram of |w| on log-log axes: the paper's measure."""
-    loglog_slope: Figure = None
-    """Slope of that line."""
+    """The histogram as a density, ready to draw."""
     gaussian_r2: Figure = None
     """The mean R² of as many Gaussian weights, in as many bins."""
     laplace_r2: Figure = None

@@ -142,6 +142,18 @@ def test_exports_hold_every_row_in_both_formats(study, monkeypatch):
         ]
 
 
+def test_exported_rows_tell_arms_apart(api, hand):
+    arms = [{"name": "nspl", "alpha": 1, "label": "flat"}, {"name": "nspl", "alpha": 3}]
+    api.http.post(
+        "/v1/experiments", json={"networks": ["logistic"], "initializers": arms, "seeds": 1}
+    )
+    for held in iter(hand.claim, None):
+        hand.finish(held, [0.1])
+    for query, first in (("experiment=1", "flat"), ("seed=0", "nspl(alpha=1)")):
+        rows = csv.DictReader(io.StringIO(api.http.get(f"/v1/exports/epochs.csv?{query}").text))
+        assert [row["arm"] for row in rows] == [first, "nspl(alpha=3)"]
+
+
 def test_csv_is_safe_in_a_spreadsheet_and_negative_numbers_stay_numbers(api, hand):
     names = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", 'a,"b"\n=c']
     for seed, name in enumerate(names):

@@ -22,7 +22,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from initlab_shared import limits
-from initlab_shared.comparison.labels import arm_label, default_baseline
+from initlab_shared.comparison.labels import default_baseline
 from initlab_shared.errors import unknown
 from initlab_shared.specs.base import WHOLE, Name, Seed, Spec, Title, refuse
 from initlab_shared.specs.initializers import Initializer, InitializerOptions
@@ -64,7 +64,7 @@ def _arm(given: Any) -> Arm:
         label = LabelledInitializer.model_validate(given).label
         given = {name: value for name, value in given.items() if name != "label"}
     initializer = _INITIALIZER.validate_python(given)
-    return Arm(label or arm_label(initializer.model_dump())[:200], initializer)
+    return Arm(label or initializer.label[:200], initializer)
 
 
 def _distinct(values: list[Any]) -> list[Any]:

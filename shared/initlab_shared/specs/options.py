@@ -1,6 +1,7 @@
 """What the options of networks and of initializers have in common."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar, get_args
 
 from pydantic import ConfigDict, field_validator
@@ -32,14 +33,19 @@ class Options(Spec):
 
     @property
     def label(self) -> str:
+        return self.label_of(self.model_dump())
+
+    @classmethod
+    def label_of(cls, options: Mapping[str, Any]) -> str:
         """The name with any non-default options, such as `nspl(alpha=1.5, layers=conv)`."""
-        defaults = {f.alias or name: f.default for name, f in type(self).model_fields.items()}
-        changed = [
-            f"{option}={_shown(value)}"
-            for option, value in sorted(self.model_dump(exclude={"name"}).items())
-            if value is not None and value != defaults.get(option)
-        ]
-        return f"{self.name}({', '.join(changed)})" if changed else self.name
+        defaults = {field.alias or name: field.default for name, field in cls.model_fields.items()}
+        changed = {
+            option: value
+            for option, value in sorted(options.items())
+            if option != "name" and value is not None and value != defaults.get(option)
+        }
+        name: str = options["name"]
+        return f"{name}({', '.join(assignments(changed))})" if changed else name
 
     def _refuse_changes(self, *options: str, because: str) -> None:
         for option in options:
@@ -47,10 +53,12 @@ class Options(Spec):
                 refuse(option, f"{option} would have no effect, because {because}.")
 
 
+def assignments(values: Mapping[str, Any]) -> list[str]:
+    return [f"{name}={_shown(value)}" for name, value in values.items()]
+
+
 def _shown(value: Any) -> str:
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True).removesuffix(".0")
 
 
 Kind = TypeVar("Kind", bound=Options)
