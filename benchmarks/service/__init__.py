@@ -1,0 +1,1 @@
+"""Queries and storage beside MLflow. See docs/performance.md for the command."""
