@@ -1,10 +1,8 @@
 """From specs to jobs: check them against what exists, reuse what can be, and queue the rest."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
-import orjson
 from sqlalchemy import Connection, exists, func, insert, select
 
 from initlab_shared import limits
@@ -23,16 +21,14 @@ def prepare(db: Connection, specs: Sequence[JobSpec]) -> list[Columns]:
     """Resolve the specs of one submission, which all get the same device and precision."""
     profiles = workers.known(db)
     plugins = workers.plugins(profiles)
-
-    @cache
-    def complete(kind: PluginKind, options: bytes) -> tuple[dict[str, Any], str | None]:
-        return identity.complete(kind, orjson.loads(options), plugins)
-
+    checked: dict[str, tuple[dict[str, Any], str | None]] = {}
     completed = []
     for spec in (spec.model_dump() for spec in specs):
         needs: dict[PluginKind, str | None] = {}
         for kind in PLUGIN_KINDS:
-            spec[kind], needs[kind] = complete(kind, orjson.dumps(spec[kind]))
+            if (key := f"{kind} {spec[kind]!r}") not in checked:
+                checked[key] = identity.complete(kind, spec[kind], plugins)
+            spec[kind], needs[kind] = checked[key]
         completed.append((spec, needs))
     for kind, need in {pair for _, needs in completed for pair in needs.items() if pair[1]}:
         profiles = [worker for worker in profiles if need in worker.provides(kind)] or profiles
