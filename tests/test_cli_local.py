@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from initlab import terminal
-from initlab.cli import main
+from initlab.cli import following, main
 from initlab_shared.datasets import cifar10
 from initlab_shared.store import tokens
 
@@ -76,3 +76,18 @@ def test_data_import_verifies_and_copies(data_dir, tmp_path):
     assert "holds no CIFAR-10" in run("data", "import", tmp_path, env=env, code=1).output
     run("data", "import", data_dir, env=env)
     assert cifar10.copies_in(tmp_path / "data") == [tmp_path / "data" / cifar10.BINARY_FOLDER]
+
+
+@pytest.mark.parametrize(
+    ("words", "source"),
+    [
+        (["alexnet"], {"torchvision": "alexnet"}),
+        (["timm/resnet18.tv_in1k"], {"hub": "timm/resnet18.tv_in1k"}),
+        (["gpt2", "--revision", "main"], {"hub": "gpt2", "revision": "main"}),
+    ],
+)
+def test_analyze_tells_sources_apart(monkeypatch, words, source):
+    sent = []
+    monkeypatch.setattr(following, "queue", lambda *arguments: sent.append(arguments[3]))
+    run("analyze", *words)
+    assert sent == [{"source": source}]

@@ -16,6 +16,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from initlab_shared.settings import Settings
 from tests.support.data import missing
 from tests.support.processes import Child
 
@@ -103,3 +104,9 @@ def test_constraints_pin_every_dependency_within_its_range():
         Requirement, project["dependencies"] + project["optional-dependencies"]["test"]
     ):
         assert pinned[canonicalize_name(needed.name)] in needed.specifier, needed
+
+
+def test_the_manual_names_every_setting():
+    manual = (ROOT / "docs/deployment.md").read_text()
+    documented = re.findall(r"^\| `INITLAB_(\w+)` \|", manual, re.MULTILINE)
+    assert sorted(documented) == sorted(name.upper() for name in Settings.model_fields)

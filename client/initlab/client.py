@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 from pydantic import BaseModel, ValidationError
 
 from initlab import references, requests, terminal, waiting
+from initlab.aliases import Json
 from initlab.comparison import Comparison
-from initlab.connection import Connection, Json
+from initlab.connection import Connection
 from initlab.errors import InitlabError, Invalid
 from initlab.figures import Figure
 from initlab.references import COLLECTIONS, Kind, Reference

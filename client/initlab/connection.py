@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 
 import httpx2
 
+from initlab.aliases import Json
 from initlab.errors import InitlabError, Invalid, TooLarge, Unavailable, Unreachable, for_status
 from initlab_shared import limits
 
 T = TypeVar("T")
-Json = dict[str, Any]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _NO_PROXY = dict.fromkeys(["all://localhost", "all://127.0.0.1", "all://[::1]"])
@@ -168,7 +168,7 @@ def _authorization(token: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
-def _parameters(query: Mapping[str, Any] | None) -> dict[str, Any]:
+def _parameters(query: Mapping[str, Any] | None) -> Json:
     given = {name: value for name, value in (query or {}).items() if value is not None}
     listed = {name: list(v) for name, v in given.items() if isinstance(v, list | tuple | range)}
     for name, values in listed.items():

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from initlab.connection import Connection, Json
+from initlab.aliases import Json
+from initlab.connection import Connection
 from initlab.references import Reference
 
 

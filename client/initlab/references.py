@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
 
+from initlab.aliases import Json
 from initlab.errors import Invalid, NotFound
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Reference:
         shelf = "tables" if format in ("md", "tex") else "figures"
         return f"{self.path}/{shelf}/{_file(name, format)}"
 
-    def narrow(self, filters: dict[str, Any]) -> dict[str, Any]:
+    def narrow(self, filters: Json) -> Json:
         """These filters, within its jobs."""
         own = "experiment" if self.kind == "experiment" else "id"
         if self.kind == "analysis":

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from initlab.aliases import Json
 from initlab.errors import Invalid, TooLarge
 from initlab.references import Kind
 from initlab_shared import limits
@@ -23,13 +24,13 @@ _TWINS = _AXES | {plural: singular for singular, plural in _AXES.items()}
 _NAMED_BY = {"recipe": "preset", "dataset": "name"}
 
 
-def compose(given: Mapping[str, Any], overrides: Mapping[str, Any]) -> tuple[Kind, dict[str, Any]]:
+def compose(given: Mapping[str, Any], overrides: Mapping[str, Any]) -> tuple[Kind, Json]:
     """The kind and body of a request. In both arguments a key may be a dotted path.
 
     A job becomes an experiment when it is given seeds, several arms or a list in its recipe.
     """
     base, changes = _paths(given), _paths(overrides)
-    body: dict[str, Any] = {}
+    body: Json = {}
     for path, value in base.items():
         body = _put(body, path.split("."), value)
     for path, value in changes.items():
@@ -45,7 +46,7 @@ def compose(given: Mapping[str, Any], overrides: Mapping[str, Any]) -> tuple[Kin
     return "experiment", as_grid("experiment", body)
 
 
-def as_grid(kind: Kind, body: dict[str, Any]) -> dict[str, Any]:
+def as_grid(kind: Kind, body: Json) -> Json:
     """The request as an experiment. A job is a grid of one."""
     if kind == "analysis":
         raise Invalid("An analysis has no dry run.")
@@ -57,9 +58,9 @@ def as_grid(kind: Kind, body: dict[str, Any]) -> dict[str, Any]:
     return grid
 
 
-def _paths(given: Mapping[str, Any]) -> dict[str, Any]:
+def _paths(given: Mapping[str, Any]) -> Json:
     """Recipe and dataset taken apart, so that an override of one value keeps the others."""
-    found: dict[str, Any] = {}
+    found: Json = {}
     for key, value in given.items():
         parts = {str(key): value}
         if key in _NAMED_BY and isinstance(value, str):
@@ -96,13 +97,13 @@ def _put(holder: Any, path: list[str], value: Any) -> Any:
     return {**holder, head: _put(holder.get(head), rest, value)}
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path) -> Json:
     """One request, from a YAML or JSON file."""
     with path.open("rb") as file:
         return parse_request(file.read(limits.BODY_BYTES + 1), str(path))
 
 
-def parse_request(content: bytes, where: str) -> dict[str, Any]:
+def parse_request(content: bytes, where: str) -> Json:
     if len(content) > limits.BODY_BYTES:
         raise TooLarge(f"{where} is past the limit of {limits.BODY_BYTES >> 20} MiB.")
     request = parse_value(content, where)

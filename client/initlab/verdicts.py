@@ -1,15 +1,15 @@
 """A comparison, for people to read. Every figure and sentence is the service's."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from initlab.aliases import Json
 from initlab.terminal import line, table
 
 if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
-Json = dict[str, Any]
 
 _COLOURS = {"better": "green", "worse": "red"}
 _LOST = ("diverged", "failed", "cancelled", "unfinished", "never_reached")

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from initlab.connection import Connection, Json
+from initlab.aliases import Json
+from initlab.connection import Connection
 from initlab.errors import Unavailable, WaitTimeout
 from initlab.references import Reference
 

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from initlab import errors
+from initlab.aliases import Json
 from initlab.terminal import plain
 
 if TYPE_CHECKING:
     from initlab.connection import Connection
-
-Json = dict[str, Any]
 
 
 class Exit(IntEnum):

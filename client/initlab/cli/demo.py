@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import click
 
 from initlab import terminal
+from initlab.aliases import Json
 from initlab.cli import describing
-from initlab.cli.common import Json, connect, remark, say
+from initlab.cli.common import connect, remark, say
 from initlab.errors import Unavailable
 from initlab.references import COLLECTIONS, Reference, comparison
 
@@ -67,8 +68,9 @@ def _dataset() -> str:
         bar = cache(lambda: stack.enter_context(terminal.progress("Downloading CIFAR-10")))
 
         def downloaded(done: int, total: int | None) -> None:
-            whole = f" of {total // 10**6}" if total else ""
-            bar()(Update(done / total if total else 0, f"{done // 10**7 * 10}{whole} MB"))
+            # In steps of 10 MB, since a log gets a line for each change.
+            part, whole = (round(size or 0, -7) // 10**6 for size in (done, total))
+            bar()(Update(done / total if total else 0, f"{part} of {whole or '?'} MB"))
 
         try:
             provide.load("cifar10", Settings(), downloaded)

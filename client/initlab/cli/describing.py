@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from initlab import references, terminal, verdicts
-from initlab.cli.common import Json, print_json, say
+from initlab.aliases import Json
+from initlab.cli.common import print_json, say
 from initlab.references import Reference
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from initlab import references
-from initlab.cli.common import Json, connect, query_of, remark, say
+from initlab.aliases import Json
+from initlab.cli.common import connect, query_of, remark, say
 from initlab.errors import Invalid
 from initlab.references import Reference
 

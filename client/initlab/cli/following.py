@@ -5,8 +5,9 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from initlab import terminal
+from initlab.aliases import Json
 from initlab.cli import describing
-from initlab.cli.common import Exit, Json, fail, print_json, remark, say
+from initlab.cli.common import Exit, fail, print_json, remark, say
 from initlab.references import Kind, Reference
 
 if TYPE_CHECKING:

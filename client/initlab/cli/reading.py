@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from initlab import references, terminal
+from initlab.aliases import Json
 from initlab.cli import describing
 from initlab.cli.common import (
-    Json,
     connect,
     filters_argument,
     given,

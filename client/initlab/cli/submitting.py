@@ -9,8 +9,9 @@ from typing import IO, Any, TypeVar
 import click
 
 from initlab import references, requests
+from initlab.aliases import Json
 from initlab.cli import following
-from initlab.cli.common import Json, connect, given, json_option, split_pair
+from initlab.cli.common import connect, given, json_option, split_pair
 from initlab.cli.following import Manner
 from initlab.references import COLLECTIONS
 from initlab_shared import limits
