@@ -2,21 +2,29 @@
 
 import os
 import shutil
-from contextlib import suppress
+import signal
+import sqlite3
+import time
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 
 import psutil
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from initlab_shared.results import ACTIVE
 from initlab_shared.store import tables, transitions
 from initlab_shared.store.transitions import Claim
-from tests.support.processes import until
+from tests.support.processes import answers, until
 from tests.support.stack import Stack
 
 EPOCHS = 12
 SHORT_LEASE = 4
+
+_RUNNING = tables.jobs.c.state == "running"
+_WAITING_FOR_ME = text(
+    "SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+)
 
 
 def install_faulty(site):
@@ -25,6 +33,20 @@ def install_faulty(site):
     (metadata / "METADATA").write_text("Name: faulty\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text("[initlab.networks]\nfaulty = faulty:faulty\n")
     shutil.copy(Path(__file__).with_name("faulty.py"), site)
+
+
+def python_path(*folders):
+    inherited = filter(None, [os.environ.get("PYTHONPATH")])
+    return {"PYTHONPATH": os.pathsep.join([*map(str, folders), *inherited])}
+
+
+def _is_locked(path):
+    with closing(sqlite3.connect(path, timeout=0.5)) as db:
+        try:
+            db.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError:
+            return True
+    return False
 
 
 def gone(process):
@@ -44,8 +66,7 @@ class Lab(Stack):
         self.runs = []
 
     def environment(self, **settings):
-        path = [str(self.site), *filter(None, [os.environ.get("PYTHONPATH")])]
-        return super().environment(**settings) | {"PYTHONPATH": os.pathsep.join(path)}
+        return super().environment(**settings) | python_path(self.site)
 
     def run(self, fault="", **changes):
         self.runs.append(Run(self, fault, **changes))
@@ -93,6 +114,35 @@ class Lab(Stack):
         """The name under which a worker's process last registered."""
         lines = [line for line in worker.output().splitlines() if " slots on " in line]
         return lines[-1].split(" INFO worker ")[1].partition(":")[0]
+
+    def holder(self, job):
+        """The process that has claimed the job in this row."""
+        workers = (child for child in self.children if "initlab_worker" in child.command)
+        return next((child for child in workers if self.id_of(child) == job.worker_id), None)
+
+    def restart_api(self):
+        self.api.start()
+        self.api.wait_until(lambda: answers(self.port))
+
+    def freeze_in_a_transaction(self, worker, job_id):
+        """Stop a worker between its UPDATE and its COMMIT. False if the job ends first."""
+        jobs = tables.jobs
+        mine = (jobs.c.id == job_id, jobs.c.worker_id == self.id_of(worker), _RUNNING)
+        while self.rows(*mine):
+            if self.redis:
+                with self.database.write() as db:
+                    db.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+                    if db.execute(select(jobs.c.id).where(*mine).with_for_update()).first():
+                        until(lambda: db.scalar(_WAITING_FOR_ME))
+                        worker.send(signal.SIGSTOP)
+                        return True
+            else:
+                worker.send(signal.SIGSTOP)
+                if _is_locked(self.settings.home / "initlab.db"):
+                    return True
+                worker.send(signal.SIGCONT)
+                time.sleep(0.005)
+        return False
 
 
 class Run:

@@ -3,10 +3,8 @@
 import signal
 
 import pytest
-from sqlalchemy import select, text
 
-from initlab_shared.store.tables import jobs
-from tests.support.processes import answers, until
+from tests.support.processes import until
 from tests.support.stack import BOTH
 from tests.worker.lab import SHORT_LEASE, Lab, gone
 
@@ -24,28 +22,12 @@ def have_workers(lab, count):
         lab.start_worker()
 
 
-def holder(lab, run):
-    name = until(lambda: run.row.worker_id)
-    return next(child for child in lab.children[1:] if lab.id_of(child) == name)
-
-
-def freeze_in_a_transaction(lab, worker, run):
-    """Stop the worker after its UPDATE has locked the job's row, and before its COMMIT."""
-    waiting = text(
-        "SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
-    )
-    with lab.database.write() as db:
-        db.execute(select(jobs.c.id).where(jobs.c.id == run.id).with_for_update())
-        until(lambda: db.scalar(waiting))
-        worker.send(signal.SIGSTOP)
-
-
 def test_a_frozen_worker_loses_its_job_and_writes_nothing_when_it_wakes(lab):
     have_workers(lab, 2)
     run = lab.crawling()
-    frozen = holder(lab, run)
+    frozen = lab.holder(run.row)
     if lab.redis:
-        freeze_in_a_transaction(lab, frozen, run)
+        assert lab.freeze_in_a_transaction(frozen, run.id)
     else:
         with lab.database.write():  # On SQLite, a frozen writer holds up everyone.
             frozen.send(signal.SIGSTOP)
@@ -63,7 +45,7 @@ def test_a_killed_worker_leaves_no_trainer_and_another_resumes_its_job(lab):
     run = lab.crawling()
     before, (trainer, _) = run.seconds(), run.seen()
     run.tell("hang")
-    holder(lab, run).stop(signal.SIGKILL)
+    lab.holder(run.row).stop(signal.SIGKILL)
     until(lambda: gone(trainer))
     row = run.finish_unharmed()
     assert row.lapses >= 1
@@ -78,8 +60,7 @@ def test_a_job_goes_on_without_the_api(lab):
     lab.api.stop(signal.SIGKILL)
     run.tell("")
     assert run.end().state == "succeeded"
-    lab.api.start()
-    lab.api.wait_until(lambda: answers(lab.port))
+    lab.restart_api()
     assert lab.get(f"/v1/jobs/{run.id}")["state"] == "succeeded"
     run.finish_unharmed()
 
@@ -90,7 +71,7 @@ def test_sigterm_to_every_process_hands_the_job_back_uncharged(lab):
     (trainer, _), before = run.seen(), run.row
     trainer.terminate()
     assert run.seen()[0] == trainer
-    worker = holder(lab, run)
+    worker = lab.holder(run.row)
     for other in lab.children[1:]:
         if other is not worker:
             other.kill()

@@ -16,18 +16,18 @@ _GPU_SLOT_BYTES = 4 << 30
 _MOST_GPU_SLOTS = 6
 
 
-def cores(cgroup: Path = CGROUP) -> int:
+def cores() -> int:
     count = psutil.cpu_count(logical=False) or os.cpu_count() or 1
     if hasattr(os, "sched_getaffinity"):
         count = min(count, len(os.sched_getaffinity(0)))
-    quota = _numbers(cgroup, "cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    quota = _numbers("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
     if len(quota) == 2:
         count = min(count, quota[0] // quota[1])
     return max(count, 1)
 
 
-def memory_bytes(cgroup: Path = CGROUP) -> int:
-    limits = _numbers(cgroup, "memory.max", "memory/memory.limit_in_bytes")
+def memory_bytes() -> int:
+    limits = _numbers("memory.max", "memory/memory.limit_in_bytes")
     return min([psutil.virtual_memory().total, *limits])
 
 
@@ -43,7 +43,7 @@ def memory_kills() -> int:
     return sum(int(line.split()[1]) for line in lines if line.startswith("oom_kill "))
 
 
-def _numbers(cgroup: Path, *names: str) -> list[int]:
+def _numbers(*names: str) -> list[int]:
     """The limits in the files of cgroup v2 or v1. No limit is written as `max` or -1."""
-    texts = [(cgroup / name).read_text() for name in names if (cgroup / name).exists()]
+    texts = [(CGROUP / name).read_text() for name in names if (CGROUP / name).exists()]
     return [int(word) for word in " ".join(texts).split() if word.isdecimal()]

@@ -1,5 +1,6 @@
 """A trainer process: it keeps data and kernels warm, and carries out orders from its pipes."""
 
+import gc
 import os
 import signal
 import sys
@@ -12,9 +13,6 @@ from initlab_shared.logs import configure_logging
 from initlab_shared.settings import Settings
 from initlab_shared.versions import NUMERICS
 from initlab_worker.messages import Hello
-from initlab_worker.orders import Desk, load_dataset
-from initlab_worker.training import hardware, plugins
-from initlab_worker.training.trainer import Trainer
 
 
 def main() -> None:
@@ -22,6 +20,14 @@ def main() -> None:
     # systemd and Slurm signal every process of a service. Ending by that would look like a crash.
     signal.signal(signal.SIGTERM, lambda *_: None)
     configure_logging("trainer")
+    # Collecting garbage takes a quarter of these imports' time, and finds next to none.
+    gc.disable()
+    from initlab_worker.orders import Desk, load_dataset
+    from initlab_worker.training import hardware, plugins
+    from initlab_worker.training.trainer import Trainer
+
+    gc.freeze()
+    gc.enable()
     settings = Settings()
     found = hardware.detect(settings.device)
     hello = Hello(

@@ -64,7 +64,6 @@ class Worker:
     def start(self) -> None:
         self._health.check()
         self._announce()
-        self._adopt()
         lease = self._settings.lease_seconds
         # Half a second between renewals lets a cancel take effect within two.
         for chore in (self._renew, self._look_for_work):
@@ -209,3 +208,4 @@ class Worker:
     def _adopt(self) -> None:
         with self._database.write() as db:
             adoption.adopt(db)
+        self._look_for_work()
