@@ -54,6 +54,7 @@ def test_from_an_empty_service_through_the_form_and_a_live_curve_to_the_verdict(
     assert empty.get("/v1/experiments")["items"] == []
     page.get_by_role("button", name="Start the experiment").press("Enter")
     expect(page.locator(".outcome")).to_contain_text("No verdict yet")
+    expect(page.locator(".callout")).to_contain_text("worker")
 
     job = visit(empty.url, "/jobs/1")
     expect(job.page.locator("[data-name=curves]")).to_have_attribute("data-state", "empty")

@@ -91,7 +91,7 @@ class Chart:
     def small_multiples(self, names: Sequence[str], rows: list[Spec], panel: Spec) -> Spec:
         """A panel for each name, of the rows whose `panel` is its position."""
         columns, width = self.grid(len(names), least=max(115, self.look.width // 8), axis=54)
-        header = {"title": None, "labelExpr": f"{self.words(names, width + 10)}[datum.value]"}
+        header = {"title": None, "labelExpr": f"{self.words(names, width + 25)}[datum.value]"}
         return {
             "data": {"values": rows},
             "facet": {"field": "panel", "type": "ordinal", "header": header},

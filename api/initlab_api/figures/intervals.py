@@ -126,7 +126,7 @@ def _panel(chart: Chart, labels: list[str], rows: list[Row], unit: Unit, x: Spec
             | {"stroke": chart.theme.ink, "strokeWidth": 1.5},
             "encoding": {"x": x, "fill": tint, "tooltip": summary},
         },
-        *_row_words(narrow, width),
+        *_row_words(narrow, width, chart.theme.paper),
     ]
     layers = [each | {"encoding": each["encoding"] | {"y": y}} for each in layers]
     if x["scale"].get("zero", True):
@@ -154,7 +154,7 @@ def _data(
     return means, dots
 
 
-def _row_words(narrow: bool, width: int) -> list[Spec]:
+def _row_words(narrow: bool, width: int, paper: str) -> list[Spec]:
     above = "-14 * (length(datum.lines) - 1)"
     if narrow:
         label: Spec = {"align": "left", "dy": {"expr": f"{above} - 20"}}
@@ -162,10 +162,13 @@ def _row_words(narrow: bool, width: int) -> list[Spec]:
     else:
         label = {"align": "right", "dx": -10, "dy": {"expr": f"{above} / 2"}}
         note = {"align": "left", "dx": 12}
+    # Words inside the plot lie on a halo, so that no line crosses them.
+    coats: list[Spec] = [{"stroke": paper, "strokeWidth": 5}, {}] if narrow else [{}]
     return [
         {
-            "mark": {"type": "text", "lineHeight": 14, **place},
+            "mark": {"type": "text", "lineHeight": 14, **place, **coat},
             "encoding": {"x": {"value": x}, "text": {"field": field}},
         }
         for place, x, field in ((label, 0, "lines"), (note, width, "note"))
+        for coat in coats
     ]

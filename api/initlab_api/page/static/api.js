@@ -20,7 +20,10 @@ export class Problem extends Error {
 /** A list repeats its parameter; what is null or empty is left out. */
 export function address(path, parameters = {}) {
   const pairs = Object.entries(parameters).flatMap(([name, value]) =>
-    [value].flat().filter((each) => (each ?? "") !== "").map((each) => [name, each]),
+    [value]
+      .flat()
+      .filter((each) => (each ?? "") !== "")
+      .map((each) => [name, each]),
   );
   return pairs.length ? `${path}?${new URLSearchParams(pairs)}` : path;
 }

@@ -2,13 +2,19 @@
 
 const MISSING = "—";
 const RELATIVE = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
-const SPANS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const SPANS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
 
 export const percent = (value) => (value === null ? MISSING : `${(100 * value).toFixed(2)}%`);
 
 export const significant = (value) => (value === null ? MISSING : value.toPrecision(4));
 
-export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (number, noun) =>
+  `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 export function words(name) {
   const text = name.replace(/^train_(?=loss|accuracy)/, "training ").replaceAll("_", " ");
@@ -26,7 +32,10 @@ export function ago(time) {
   return unit ? RELATIVE.format(-Math.floor(seconds / size), unit) : "just now";
 }
 
-export const armOf = (job) => job.requests.find((each) => each.label)?.label ?? job.spec.initializer.name;
+export const armOf = (job) =>
+  job.requests.find((each) => each.label)?.label ?? job.spec.initializer.name;
 
 export const sourceOf = ({ spec: { source } }) =>
-  source.hub ?? source.torchvision ?? (source.job ? `job ${source.job}` : `upload ${source.upload}`);
+  source.hub ??
+  source.torchvision ??
+  (source.job ? `job ${source.job}` : `upload ${source.upload}`);

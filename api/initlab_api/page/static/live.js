@@ -20,7 +20,7 @@ const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 
 /** Repeat `update` while the tab shows, until it returns false or the view is left. Outages pass. */
 export async function poll(update, signal, milliseconds = 2000) {
-  for (let failing = false; await pause(milliseconds), !signal.aborted; ) {
+  for (let failing = false; await pause(milliseconds), !signal.aborted;) {
     if (document.hidden) continue;
     try {
       const more = await update();

@@ -79,7 +79,8 @@ function refuse(error) {
 
 function showAccount() {
   const signOut = () => (token.forget(), location.reload());
-  const parts = me && token.get() && [h("span", me.owner), h("button", { onclick: signOut }, "Sign out")];
+  const parts = me &&
+    token.get() && [h("span", me.owner), h("button", { onclick: signOut }, "Sign out")];
   fill(document.getElementById("account"), parts);
 }
 

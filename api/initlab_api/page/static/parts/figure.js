@@ -16,9 +16,16 @@ export const loadVega = () => import("../vega.js");
 function hover(_, event, item, values) {
   tooltip.hidden = !values;
   if (!values) return;
-  fill(tooltip, h("dl", Object.entries(values).map(([name, value]) => [h("dt", name), h("dd", `${value}`)])));
+  fill(
+    tooltip,
+    h(
+      "dl",
+      Object.entries(values).map(([name, value]) => [h("dt", name), h("dd", `${value}`)]),
+    ),
+  );
   const { width, height } = tooltip.getBoundingClientRect();
-  const left = event.clientX + 14 + width < innerWidth ? event.clientX + 14 : event.clientX - 14 - width;
+  const left =
+    event.clientX + 14 + width < innerWidth ? event.clientX + 14 : event.clientX - 14 - width;
   const top = Math.min(event.clientY + 14, innerHeight - height - 4);
   tooltip.style.translate = `${Math.max(4, left)}px ${top}px`;
 }
@@ -27,16 +34,28 @@ function hover(_, event, item, values) {
 export function figure(path, name, { signal, options = () => ({}), renderer = "svg" }) {
   const [title, caption, plot] = [h("h3"), h("figcaption"), h("div.plot", { role: "img" })];
   const stem = `${path}/figures/${name}`;
-  const element = h("figure.card", h("header", title, downloads(stem, FORMATS, options)), plot, caption);
+  const element = h(
+    "figure.card",
+    h("header", title, downloads(stem, FORMATS, options)),
+    plot,
+    caption,
+  );
   element.dataset.name = name;
   const differs = changes();
   const room = () => Math.max(260, Math.min(2400, plot.clientWidth));
-  let near, stale = true, drawing, drawn, width;
+  let near,
+    stale = true,
+    drawing,
+    drawn,
+    width;
 
   async function draw() {
     width = room();
     const look = { width, title: false, theme: dark.matches ? "dark" : "light" };
-    const [spec] = await Promise.all([get(`${stem}.json`, { ...options(), ...look }, signal), loadVega()]);
+    const [spec] = await Promise.all([
+      get(`${stem}.json`, { ...options(), ...look }, signal),
+      loadVega(),
+    ]);
     if (differs(spec)) {
       const stage = h("div");
       // With `ast`, Vega interprets its expressions: the content security policy forbids eval.

@@ -4,23 +4,40 @@ import { h } from "../dom.js";
 import { armOf, count, percent, significant } from "../format.js";
 import { badge, bar, when } from "./widgets.js";
 
-export const stateOf = (work) => h("div.state", badge(work.state), work.state === "running" && bar(work.progress));
+export const stateOf = (work) =>
+  h("div.state", badge(work.state), work.state === "running" && bar(work.progress));
 
 export const JOB_COLUMNS = {
-  job: { title: "Job", cell: (job) => h("a", { href: `/jobs/${job.id}` }, h("b", `#${job.id}`), " ", armOf(job)) },
+  job: {
+    title: "Job",
+    cell: (job) => h("a", { href: `/jobs/${job.id}` }, h("b", `#${job.id}`), " ", armOf(job)),
+  },
   name: { title: "Name", kind: "prose", cell: (job) => job.name },
   network: { title: "Network", cell: (job) => job.spec.network.name },
   seed: { title: "Seed", kind: "number", cell: (job) => job.spec.seed },
   state: { title: "State", cell: stateOf },
-  epoch: { title: "Epoch", kind: "number", cell: (job) => `${job.epoch ?? "—"} / ${job.spec.recipe.epochs}` },
+  epoch: {
+    title: "Epoch",
+    kind: "number",
+    cell: (job) => `${job.epoch ?? "—"} / ${job.spec.recipe.epochs}`,
+  },
   accuracy: { title: "Test accuracy", kind: "number", cell: (job) => percent(job.test_accuracy) },
   loss: { title: "Training loss", kind: "number", cell: (job) => significant(job.train_loss) },
   findings: {
     title: "Findings",
-    cell: ({ findings }) => findings.length > 0 && h("span.warning", count(findings.length, "finding")),
+    cell: ({ findings }) =>
+      findings.length > 0 && h("span.warning", count(findings.length, "finding")),
   },
   owner: { title: "Owner", cell: (work) => work.owner },
   created: { title: "Created", cell: (work) => when(work.created_at) },
 };
 
-export const JOB_STATES = [["", "Any"], "queued", "running", "succeeded", "diverged", "failed", "cancelled"];
+export const JOB_STATES = [
+  ["", "Any"],
+  "queued",
+  "running",
+  "succeeded",
+  "diverged",
+  "failed",
+  "cancelled",
+];

@@ -13,7 +13,8 @@ export async function listing(path, label, columns, { signal, empty, query = par
 
   function show({ items, next_cursor: cursor }) {
     const rows = items.map((item) => columns.map((column) => column.cell(item)));
-    const link = (text, changed) => h("a.button", { href: address(location.pathname, changed) }, text);
+    const link = (text, changed) =>
+      h("a.button", { href: address(location.pathname, changed) }, text);
     const pages = query === parameters && [
       parameter("cursor") && link("First page", { ...query(), cursor: null }),
       cursor && link("Next page", { ...query(), cursor }),
@@ -30,7 +31,11 @@ export async function listing(path, label, columns, { signal, empty, query = par
       return { error: error.message };
     });
     if (asking !== latest) return;
-    if (found.error) patch(element, h("p.error", found.error, " ", h("a", { href: location.pathname }, "Clear the filters")));
+    if (found.error)
+      patch(
+        element,
+        h("p.error", found.error, " ", h("a", { href: location.pathname }, "Clear the filters")),
+      );
     else show(found);
   }
 

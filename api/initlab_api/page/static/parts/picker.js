@@ -15,14 +15,25 @@ export function picker(noun, catalogue, given, extra = {}) {
     const names = [...new Set([...catalogue.map((entry) => entry.name), values.name])];
     const name = select(names, values.name, { oninput: () => describe({}) });
     const remove = () => (element.remove(), add.focus(), changed());
-    const element = h("div.pick", labelled(noun, name), about, h("button", { type: "button", onclick: remove }, "Remove"), details);
+    const element = h(
+      "div.pick",
+      labelled(noun, name),
+      about,
+      h("button", { type: "button", onclick: remove }, "Remove"),
+      details,
+    );
     let fields;
 
     function describe(values) {
       const entry = catalogue.find((each) => each.name === name.value);
       fields = schemaFields({ ...entry?.options.properties, ...extra }, values);
       fill(about, entry?.description.replaceAll("`", ""));
-      fill(details, h("summary", "Options"), h("p.formula", entry?.formula.replaceAll("`", "")), fields);
+      fill(
+        details,
+        h("summary", "Options"),
+        h("p.formula", entry?.formula.replaceAll("`", "")),
+        fields,
+      );
       details.open = Object.keys(fields.read()).length > 0 || entry?.options.required?.length > 0;
     }
 
@@ -33,7 +44,15 @@ export function picker(noun, catalogue, given, extra = {}) {
 
   function append() {
     const used = element.read().map((each) => each.name);
-    rows.append(row((catalogue.find((entry) => !used.includes(entry.name) && !entry.options.required?.length) ?? catalogue[0]).name));
+    rows.append(
+      row(
+        (
+          catalogue.find(
+            (entry) => !used.includes(entry.name) && !entry.options.required?.length,
+          ) ?? catalogue[0]
+        ).name,
+      ),
+    );
     rows.lastChild.querySelector("select").focus();
     changed();
   }

@@ -11,11 +11,20 @@ import { facts } from "./widgets.js";
 const freshKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 function describe(plan) {
-  const time = plan.estimated_seconds === null ? "unknown" : `about ${duration(plan.estimated_seconds)}`;
+  const time =
+    plan.estimated_seconds === null ? "unknown" : `about ${duration(plan.estimated_seconds)}`;
   return [
     h("p.large", count(plan.job_count, "run")),
-    facts({ new: plan.new_count, reused: plan.reused_count, time: plan.new_count ? time : null, device: `${plan.device}, ${plan.precision}` }),
-    h("p", plan.labels.map((label) => h("span.tag", label))),
+    facts({
+      new: plan.new_count,
+      reused: plan.reused_count,
+      time: plan.new_count ? time : null,
+      device: `${plan.device}, ${plan.precision}`,
+    }),
+    h(
+      "p",
+      plan.labels.map((label) => h("span.tag", label)),
+    ),
     h("p.quiet", plan.estimate_basis),
   ];
 }
@@ -43,7 +52,10 @@ export function planCard(read, signal) {
   };
   // With the key, a second click gives the same experiment.
   element.start = () =>
-    post("/v1/experiments", planned.request, { "Idempotency-Key": planned.key }).then(({ id }) => go(`/experiments/${id}`), report);
+    post("/v1/experiments", planned.request, { "Idempotency-Key": planned.key }).then(
+      ({ id }) => go(`/experiments/${id}`),
+      report,
+    );
   element.update();
   return element;
 }

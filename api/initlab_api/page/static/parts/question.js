@@ -6,7 +6,18 @@ import { parameters, remember } from "../navigation.js";
 import { choice, entry } from "./controls.js";
 import { swatch } from "./widgets.js";
 
-const ASKED = ["baseline", "metric", "epoch", "last", "area", "reach", "best_epoch", "best_rate", "margin", "gap"];
+const ASKED = [
+  "baseline",
+  "metric",
+  "epoch",
+  "last",
+  "area",
+  "reach",
+  "best_epoch",
+  "best_rate",
+  "margin",
+  "gap",
+];
 
 export const question = () => parameters(...ASKED);
 
@@ -16,7 +27,16 @@ export function questionControls(experiment, update) {
   const metrics = splits.flatMap((split) => [`${split}_accuracy`, `${split}_loss`]);
   const whole = (min, placeholder) => ({ type: "number", min, max: 1000, placeholder });
   const fraction = (placeholder) => ({ type: "number", min: 0, step: "any", placeholder });
-  const flag = (label, name) => choice(label, name, [["", "No"], ["true", "Yes"]], update);
+  const flag = (label, name) =>
+    choice(
+      label,
+      name,
+      [
+        ["", "No"],
+        ["true", "Yes"],
+      ],
+      update,
+    );
   const others = h(
     "div.controls",
     entry("Mean of last epochs", "last", update, whole(1, "1")),
@@ -30,7 +50,12 @@ export function questionControls(experiment, update) {
   const usual = h(
     "div.controls",
     choice("Baseline", "baseline", experiment.labels, update, experiment.baseline),
-    choice("Metric", "metric", metrics.map((name) => [name, words(name)]), update),
+    choice(
+      "Metric",
+      "metric",
+      metrics.map((name) => [name, words(name)]),
+      update,
+    ),
     entry("Epoch", "epoch", update, whole(0, "last")),
     h("button", { onclick: toggle, ariaExpanded: !others.hidden }, "More"),
   );
@@ -40,7 +65,9 @@ export function questionControls(experiment, update) {
 /** A switch for each arm, since one far-off arm can flatten the others in a figure. */
 export function armSwitches(colours, update) {
   const shown = parameters("arm").arm ?? [...colours.keys()];
-  const boxes = [...colours.keys()].map((value) => h("input", { type: "checkbox", value, checked: shown.includes(value), onchange }));
+  const boxes = [...colours.keys()].map((value) =>
+    h("input", { type: "checkbox", value, checked: shown.includes(value), onchange }),
+  );
 
   function onchange({ target }) {
     if (!boxes.some((box) => box.checked)) target.checked = true;

@@ -6,31 +6,55 @@ import { badge, downloads, swatch } from "./widgets.js";
 
 /** `columns` are {title, kind}; `rows` are lists of cells, or the text of a heading among them. */
 export function table(label, columns, rows) {
-  const head = h("tr", columns.map(({ title, kind }) => h(`th.${kind ?? "text"}`, { scope: "col" }, title)));
-  const line = (cells) => h("tr", cells.map((cell, place) => h(`td.${columns[place].kind ?? "text"}`, cell)));
+  const head = h(
+    "tr",
+    columns.map(({ title, kind }) => h(`th.${kind ?? "text"}`, { scope: "col" }, title)),
+  );
+  const line = (cells) =>
+    h(
+      "tr",
+      cells.map((cell, place) => h(`td.${columns[place].kind ?? "text"}`, cell)),
+    );
   const heading = (text) => h("tr", h("th.group", { colSpan: columns.length }, text));
-  const body = h("tbody", rows.map((row) => (Array.isArray(row) ? line(row) : heading(row))));
+  const body = h(
+    "tbody",
+    rows.map((row) => (Array.isArray(row) ? line(row) : heading(row))),
+  );
   const whole = h("table", h("thead", head), body);
   return h("div.scroll", { tabIndex: 0, role: "region", ariaLabel: label }, whole);
 }
 
 /** A group's label is long, so it heads its rows and takes no column. */
 const underHeadings = (rows) =>
-  rows.flatMap(([group, ...cells], place) => (group === rows[place - 1]?.[0] ? [cells] : [group, cells]));
+  rows.flatMap(([group, ...cells], place) =>
+    group === rows[place - 1]?.[0] ? [cells] : [group, cells],
+  );
 
 /** The element's `update()` reads it anew. */
-export function servedTable(path, name, title, { signal, options = () => ({}), colours = new Map() }) {
+export function servedTable(
+  path,
+  name,
+  title,
+  { signal, options = () => ({}), colours = new Map() },
+) {
   const [stem, body] = [`${path}/tables/${name}`, h("div")];
   const formats = { md: "Markdown", tex: "LaTeX" };
-  const element = h("section.card", h("header", h("h3", title), downloads(stem, formats, options)), body);
+  const element = h(
+    "section.card",
+    h("header", h("h3", title), downloads(stem, formats, options)),
+    body,
+  );
   element.dataset.name = name;
   const dress = { arm: (label) => [swatch(colours.get(label)), label], verdict: badge };
   let latest;
 
   function cells({ columns, rows, caption }) {
-    const dressed = rows.map((row) => row.map((cell, place) => dress[columns[place].kind]?.(cell) ?? cell));
+    const dressed = rows.map((row) =>
+      row.map((cell, place) => dress[columns[place].kind]?.(cell) ?? cell),
+    );
     if (!rows.length) return h("p.empty", "Nothing to show yet.");
-    const shown = columns[0].kind === "group" ? [columns.slice(1), underHeadings(dressed)] : [columns, dressed];
+    const shown =
+      columns[0].kind === "group" ? [columns.slice(1), underHeadings(dressed)] : [columns, dressed];
     return [table(title, ...shown), h("p.caption", caption)];
   }
 

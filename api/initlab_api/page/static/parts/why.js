@@ -20,8 +20,16 @@ export function why(path, index, { signal, options = () => ({}), more = [] }) {
   const title = sectionTitle(
     "Why: layer by layer",
     index.groups.length > 1 && choice("Group", "group", index.groups, update),
-    entry("Depth at epoch", "layer_epoch", update, { type: "number", min: 0, max: 1000, placeholder: 0 }),
+    entry("Depth at epoch", "layer_epoch", update, {
+      type: "number",
+      min: 0,
+      max: 1000,
+      placeholder: 0,
+    }),
     choice("Heat map of", "statistic", statistics, update, "gradient_norm"),
   );
-  return Object.assign(h("section.stack", title, h("div.pair", signalByDepth, gradient), heatmap, others), { update });
+  return Object.assign(
+    h("section.stack", title, h("div.pair", signalByDepth, gradient), heatmap, others),
+    { update },
+  );
 }

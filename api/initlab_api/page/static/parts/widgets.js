@@ -9,7 +9,8 @@ export const badge = (word) => word && h(`span.badge.${word}`, word);
 
 export const tags = (list) => list.map((tag) => h("span.tag", tag));
 
-export const when = (time) => h("time", { dateTime: time, title: new Date(time).toLocaleString() }, ago(time));
+export const when = (time) =>
+  h("time", { dateTime: time, title: new Date(time).toLocaleString() }, ago(time));
 
 export const bar = (fraction) => h("progress", { value: fraction, ariaLabel: "Progress" });
 
@@ -23,7 +24,13 @@ export const sectionTitle = (title, ...controls) =>
   h("div.section-title", h("h2", title), h("div.controls", controls));
 
 export function pageTitle(title, { above, about = [], actions = [] } = {}) {
-  const facts = h("p.about", about.flat().filter(Boolean).map((fact) => h("span", fact)));
+  const facts = h(
+    "p.about",
+    about
+      .flat()
+      .filter(Boolean)
+      .map((fact) => h("span", fact)),
+  );
   const text = h("div", above && h("p.above", above), h("h1", title), facts);
   return h("header.page-title", text, h("div.actions", actions));
 }
@@ -43,7 +50,8 @@ export function action(label, work, properties = {}) {
 /** Cancel for what has not ended, and retry for what ended without a result. */
 export function stopOrRetry(path, item, retriable, then) {
   async function cancel() {
-    if (confirm("Cancel? A run stops unless someone else wants it too.")) then(await post(`${path}/cancel`));
+    if (confirm("Cancel? A run stops unless someone else wants it too."))
+      then(await post(`${path}/cancel`));
   }
   if (isActive(item)) return action("Cancel", cancel, { className: "danger" });
   return retriable && action("Retry", async () => then(await post(`${path}/retry`)));
@@ -51,15 +59,21 @@ export function stopOrRetry(path, item, retriable, then) {
 
 export function downloads(stem, formats, options) {
   const buttons = Object.entries(formats).map(([format, label]) =>
-    action(label, () => download(`${stem}.${format}`, options()), { title: `Download as ${label}` }),
+    action(label, () => download(`${stem}.${format}`, options()), {
+      title: `Download as ${label}`,
+    }),
   );
   return h("div.downloads", { role: "group", ariaLabel: "Download" }, buttons);
 }
 
 export function facts(values) {
-  const shown = (value) => (value?.constructor === Object || Array.isArray(value) ? JSON.stringify(value) : value);
+  const shown = (value) =>
+    value?.constructor === Object || Array.isArray(value) ? JSON.stringify(value) : value;
   const known = Object.entries(values).filter(([, value]) => value !== null && value !== undefined);
-  const pair = ([name, value]) => [h("dt", words(name)), h("dd", value instanceof Node ? value : `${shown(value)}`)];
+  const pair = ([name, value]) => [
+    h("dt", words(name)),
+    h("dd", value instanceof Node ? value : `${shown(value)}`),
+  ];
   return h("dl.facts", known.map(pair));
 }
 

@@ -9,12 +9,19 @@ export function workHeading(collection, work, me, { title, about, actions = [] }
   const own = work.requests.some((each) => each.owner === me.owner && !each.experiment_id);
   const mayChange = me.role === "admin" || (me.role === "member" && own);
   const retriable = work.state === "failed" || work.state === "cancelled";
-  const change = stopOrRetry(`/v1/${collection}/${work.id}`, work, retriable, ({ id }) => go(`/${collection}/${id}`));
+  const change = stopOrRetry(`/v1/${collection}/${work.id}`, work, retriable, ({ id }) =>
+    go(`/${collection}/${id}`),
+  );
   const section = collection[0].toUpperCase() + collection.slice(1);
   return [
     pageTitle(title, {
       above: [h("a", { href: `/${collection}` }, section), ` / ${work.id}`],
-      about: [badge(work.state), ...about, h("span", `${work.owner}, `, when(work.created_at)), tags(work.tags)],
+      about: [
+        badge(work.state),
+        ...about,
+        h("span", `${work.owner}, `, when(work.created_at)),
+        tags(work.tags),
+      ],
       actions: [actions, mayChange && change],
     }),
     work.notes && h("p.notes", work.notes),

@@ -11,10 +11,18 @@ import { listing } from "../parts/listing.js";
 import { pageTitle } from "../parts/widgets.js";
 
 const EXAMPLES = { hub: "timm/resnet18.tv_in1k", torchvision: "alexnet", job: "1" };
-const SOURCES = [["hub", "Hugging Face"], ["torchvision", "torchvision"], ["job", "A job's final weights"]];
+const SOURCES = [
+  ["hub", "Hugging Face"],
+  ["torchvision", "torchvision"],
+  ["job", "A job's final weights"],
+];
 
 const COLUMNS = [
-  { title: "Analysis", cell: (each) => h("a", { href: `/analyses/${each.id}` }, h("b", `#${each.id}`), " ", sourceOf(each)) },
+  {
+    title: "Analysis",
+    cell: (each) =>
+      h("a", { href: `/analyses/${each.id}` }, h("b", `#${each.id}`), " ", sourceOf(each)),
+  },
   JOB_COLUMNS.name,
   JOB_COLUMNS.state,
   JOB_COLUMNS.owner,
@@ -23,19 +31,33 @@ const COLUMNS = [
 
 function form() {
   const name = h("input.wide", { required: true, placeholder: EXAMPLES.hub });
-  const kind = select(SOURCES, "hub", { onchange: () => (name.placeholder = EXAMPLES[kind.value]) });
+  const kind = select(SOURCES, "hub", {
+    onchange: () => (name.placeholder = EXAMPLES[kind.value]),
+  });
 
   function onsubmit(event) {
     event.preventDefault();
     const value = kind.value === "job" ? Number(name.value) : name.value.trim();
-    post("/v1/analyses", { source: { [kind.value]: value } }).then(({ id }) => go(`/analyses/${id}`), report);
+    post("/v1/analyses", { source: { [kind.value]: value } }).then(
+      ({ id }) => go(`/analyses/${id}`),
+      report,
+    );
   }
 
-  return h("form.controls", { onsubmit }, labelled("Source", kind), labelled("Name or id", name), h("button.primary", "Analyse"));
+  return h(
+    "form.controls",
+    { onsubmit },
+    labelled("Source", kind),
+    labelled("Name or id", name),
+    h("button.primary", "Analyse"),
+  );
 }
 
 export async function analyses({ me, signal }) {
-  const empty = h("p.empty", "No analyses yet. One describes a trained network's weights, and tests them for a power law.");
+  const empty = h(
+    "p.empty",
+    "No analyses yet. One describes a trained network's weights, and tests them for a power law.",
+  );
   const list = await listing("/v1/analyses", "Analyses", COLUMNS, { signal, empty });
   return [pageTitle("Analyses"), h("section.stack", me.role !== "reader" && form(), list)];
 }

@@ -19,8 +19,15 @@ export async function analysis({ id, me, signal }) {
     const current = await get(path, {}, signal);
     const { layers, name } = current;
     const weights = layers.reduce((sum, layer) => sum + layer.count, 0);
-    const size = layers.length > 0 && `${count(weights, "weight")} in ${count(layers.length, "layer")}`;
-    patch(head, workHeading("analyses", current, me, { title: name || sourceOf(current), about: [name && sourceOf(current), size] }));
+    const size =
+      layers.length > 0 && `${count(weights, "weight")} in ${count(layers.length, "layer")}`;
+    patch(
+      head,
+      workHeading("analyses", current, me, {
+        title: name || sourceOf(current),
+        about: [name && sourceOf(current), size],
+      }),
+    );
     if (layers.length) fill(body, results(path, current, signal));
     return isActive(current);
   }
@@ -30,14 +37,23 @@ export async function analysis({ id, me, signal }) {
 }
 
 function results(path, { layers, sha256 }, signal) {
-  const plots = ["loglog", "distributions"].map((name) => figure(path, name, { signal, options: () => parameters("layer") }));
+  const plots = ["loglog", "distributions"].map((name) =>
+    figure(path, name, { signal, options: () => parameters("layer") }),
+  );
   const holder = h("div", plots);
   const arrange = () => (holder.className = parameter("layer") ? "pair" : "stack");
   const names = [["", "All"], ...layers.map((each) => each.layer)];
   arrange();
   return [
     figure(path, "fit", { signal }),
-    h("section.stack", sectionTitle("Layer by layer", choice("Layer", "layer", names, () => (arrange(), updateAll(plots)))), holder),
+    h(
+      "section.stack",
+      sectionTitle(
+        "Layer by layer",
+        choice("Layer", "layer", names, () => (arrange(), updateAll(plots))),
+      ),
+      holder,
+    ),
     servedTable(path, "layers", "Fits and tails", { signal }),
     h("p.caption", `SHA-256 of the weights' file: ${sha256}`),
   ];

@@ -16,7 +16,10 @@ const STATES = ["running", "queued", "succeeded", "diverged", "failed", "cancell
 
 export async function experiment({ id, me, signal }) {
   const path = `/v1/experiments/${id}`;
-  const [first, index] = await Promise.all([get(path, {}, signal), get(`${path}/figures`, {}, signal)]);
+  const [first, index] = await Promise.all([
+    get(path, {}, signal),
+    get(`${path}/figures`, {}, signal),
+  ]);
   const colours = new Map(index.colours.map(({ label, colour }) => [label, colour]));
   const arms = () => parameters("arm");
   const shared = { signal, colours, options: () => ({ ...question(), ...arms() }) };
@@ -26,7 +29,10 @@ export async function experiment({ id, me, signal }) {
   const table = servedTable(path, "comparison", "Results", shared);
   const byEpoch = colours.size > 1 ? [figure(path, "difference_curves", shared)] : [];
   const layers = why(path, index, { signal, options: arms, more: ["initial"] });
-  const weights = servedTable(path, "weights", "Weights per layer", { signal, options: () => parameters("group") });
+  const weights = servedTable(path, "weights", "Weights per layer", {
+    signal,
+    options: () => parameters("group"),
+  });
   layers.addEventListener("change", weights.update);
   const moved = changes();
   const hideTwin = () => (curves[1].hidden = parameter("metric") === "train_loss");
@@ -36,23 +42,23 @@ export async function experiment({ id, me, signal }) {
     updateAll([verdict, gaps, ...curves, table, ...byEpoch, layers]);
   }
 
-  function show(current) {
-    patch(head, heading(current, me));
+  async function show(current) {
+    const next = { experiment: id, state: "queued", sort: "id", limit: 1 };
+    const [job] = current.state === "queued" ? (await get("/v1/jobs", next, signal)).items : [];
+    patch(head, heading(current, me), job?.waiting && h("p.callout", job.waiting));
     return isActive(current);
   }
 
   async function refresh() {
     const current = await get(path, {}, signal);
     if (current.labels.length !== colours.size) go(location.href);
-    if (!moved(current)) return isActive(current);
-    update();
-    weights.update();
+    if (moved(current)) updateAll([{ update }, weights]);
     return show(current);
   }
 
   hideTwin();
   moved(first);
-  if (show(first)) poll(refresh, signal);
+  if (await show(first)) poll(refresh, signal);
   const [usual, others] = questionControls(first, update);
   return [
     head,
@@ -70,13 +76,21 @@ export async function experiment({ id, me, signal }) {
 }
 
 /** A label that was made from the options would be wrong once the form has changed them. */
-const unlabelled = ({ label, ...arm }) => (label.split("(")[0] === arm.name ? arm : { label, ...arm });
+const unlabelled = ({ label, ...arm }) =>
+  label.split("(")[0] === arm.name ? arm : { label, ...arm };
 
 function heading(experiment, me) {
   const { id, name, grid, progress, owner } = experiment;
   const mayChange = me.role === "admin" || (me.role === "member" && me.owner === owner);
   const retriable = progress.failed + progress.cancelled > 0;
-  const again = { request: JSON.stringify({ name, ...grid, initializers: grid.initializers.map(unlabelled), baseline: experiment.baseline }) };
+  const again = {
+    request: JSON.stringify({
+      name,
+      ...grid,
+      initializers: grid.initializers.map(unlabelled),
+      baseline: experiment.baseline,
+    }),
+  };
   const runs = STATES.filter((state) => progress[state]).map((state) =>
     h("a", { href: address("/jobs", { experiment: id, state }) }, `${progress[state]} ${state}`),
   );
@@ -84,7 +98,8 @@ function heading(experiment, me) {
     above: [h("a", { href: "/experiments" }, "Experiments"), ` / ${id}`],
     about: [
       badge(experiment.state),
-      [...new Set(grid.networks.map((network) => network.name))].join(", ") + ` on ${grid.dataset.name}`,
+      [...new Set(grid.networks.map((network) => network.name))].join(", ") +
+        ` on ${grid.dataset.name}`,
       `${count(experiment.labels.length, "arm")} × ${count(grid.seeds.length, "seed")}`,
       runs,
       h("span", `${owner}, `, when(experiment.created_at)),
@@ -92,11 +107,17 @@ function heading(experiment, me) {
     ],
     actions: [
       h("a.button", { href: address("/jobs", { experiment: id }) }, "Jobs"),
-      me.role !== "reader" && h("a.button", { href: address("/experiments/new", again) }, "Copy to a form"),
-      mayChange && stopOrRetry(`/v1/experiments/${id}`, experiment, retriable, () => go(location.href)),
+      me.role !== "reader" &&
+        h("a.button", { href: address("/experiments/new", again) }, "Copy to a form"),
+      mayChange &&
+        stopOrRetry(`/v1/experiments/${id}`, experiment, retriable, () => go(location.href)),
     ],
   });
-  return [title, experiment.notes && h("p.notes", experiment.notes), isActive(experiment) && bar(progress.fraction)];
+  return [
+    title,
+    experiment.notes && h("p.notes", experiment.notes),
+    isActive(experiment) && bar(progress.fraction),
+  ];
 }
 
 function verdictCard(path, colours, signal) {

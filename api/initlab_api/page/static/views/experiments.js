@@ -25,16 +25,29 @@ const COLUMNS = [
     cell: ({ id, name, labels, tags: given }) => [
       h("a", { href: `/experiments/${id}` }, h("b", name || `Experiment ${id}`)),
       tags(given),
-      h("div.quiet", labels.slice(0, 6).join(" · "), labels.length > 6 && ` and ${labels.length - 6} more`),
+      h(
+        "div.quiet",
+        labels.slice(0, 6).join(" · "),
+        labels.length > 6 && ` and ${labels.length - 6} more`,
+      ),
     ],
   },
-  { title: "Networks", cell: ({ grid }) => [...new Set(grid.networks.map((each) => each.name))].join(", ") },
-  { title: "State", cell: (each) => h("div.state", badge(each.state), isActive(each) && bar(each.progress.fraction)) },
+  {
+    title: "Networks",
+    cell: ({ grid }) => [...new Set(grid.networks.map((each) => each.name))].join(", "),
+  },
+  {
+    title: "State",
+    cell: (each) =>
+      h("div.state", badge(each.state), isActive(each) && bar(each.progress.fraction)),
+  },
   {
     title: "Runs",
     cell: ({ progress }) => [
       `${progress.succeeded + progress.diverged} of ${progress.total}`,
-      ["diverged", "failed"].map((state) => progress[state] > 0 && h("div.warning", `${progress[state]} ${state}`)),
+      ["diverged", "failed"].map(
+        (state) => progress[state] > 0 && h("div.warning", `${progress[state]} ${state}`),
+      ),
     ],
   },
   JOB_COLUMNS.owner,
@@ -46,20 +59,37 @@ function welcome() {
   return h(
     "div.welcome",
     h("h2", "Does one initializer beat another?"),
-    h("p", "An experiment trains each initializer on the same seeds, and tells you which is better, by how much, and why."),
+    h(
+      "p",
+      "An experiment trains each initializer on the same seeds, and tells you which is better, by how much, and why.",
+    ),
     h("a.button.primary", { href }, "Try NSPL against He normal"),
-    h("p.quiet", `That is ${count(FIRST.seeds * FIRST.initializers.length, "short run")} on part of CIFAR-10. From a shell:`),
+    h(
+      "p.quiet",
+      `That is ${count(FIRST.seeds * FIRST.initializers.length, "short run")} on part of CIFAR-10. From a shell:`,
+    ),
     curl("/v1/experiments", FIRST, token.get()),
   );
 }
 
 export async function experiments({ me, signal }) {
-  const list = await listing("/v1/experiments", "Experiments", COLUMNS, { signal, empty: welcome() });
-  const start = me.role !== "reader" && h("a.button.primary", { href: "/experiments/new" }, "New experiment");
+  const list = await listing("/v1/experiments", "Experiments", COLUMNS, {
+    signal,
+    empty: welcome(),
+  });
+  const start =
+    me.role !== "reader" && h("a.button.primary", { href: "/experiments/new" }, "New experiment");
   const filters = h(
     "div.controls.filters",
-    choice("State", "state", [["", "Any"], "queued", "running", "finished", "cancelled"], list.update),
-    ["Name", "Owner", "Tag"].map((label) => entry(label, label.toLowerCase(), list.update)),
+    choice(
+      "State",
+      "state",
+      [["", "Any"], "queued", "running", "finished", "cancelled"],
+      list.update,
+    ),
+    ["Name", "Owner", "Tag"].map((label) =>
+      entry(label, label.toLowerCase(), list.update, { placeholder: "exactly" }),
+    ),
   );
   return [pageTitle("Experiments", { actions: [start] }), h("section.stack", filters, list)];
 }

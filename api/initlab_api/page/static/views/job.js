@@ -14,7 +14,10 @@ import { workHeading } from "../parts/work.js";
 
 export async function job({ id, me, signal }) {
   const path = `/v1/jobs/${id}`;
-  const [first, index] = await Promise.all([get(path, {}, signal), get(`${path}/figures`, {}, signal)]);
+  const [first, index] = await Promise.all([
+    get(path, {}, signal),
+    get(`${path}/figures`, {}, signal),
+  ]);
   const [head, details, layerChoice] = [h("div"), h("section.stack"), h("div")];
   const curves = figure(path, "curves", { signal });
   const layers = why(path, index, { signal });
@@ -29,7 +32,15 @@ export async function job({ id, me, signal }) {
     if (advanced(stage(current))) updateAll([curves, layers, histograms, epochs]);
     if (!started(current.epoch !== null)) return;
     const { items } = await get(`${path}/layers`, { epoch: 0, statistic: "std" }, signal);
-    fill(layerChoice, choice("Layer", "layer", [["", "All"], ...items.map((each) => each.layer)], histograms.update));
+    fill(
+      layerChoice,
+      choice(
+        "Layer",
+        "layer",
+        [["", "All"], ...items.map((each) => each.layer)],
+        histograms.update,
+      ),
+    );
   }
 
   // Browsers allow six connections to a host, so a hidden tab gives up its stream.
@@ -39,7 +50,8 @@ export async function job({ id, me, signal }) {
     document.addEventListener("visibilitychange", () => hidden.abort(), { signal: either });
     let current = first;
     try {
-      for await (const _ of news(`${path}/events`, either)) await show((current = await get(path, {}, signal)));
+      for await (const _ of news(`${path}/events`, either))
+        await show((current = await get(path, {}, signal)));
     } finally {
       hidden.abort();
     }
@@ -49,16 +61,27 @@ export async function job({ id, me, signal }) {
   advanced(stage(first));
   await show(first);
   if (isActive(first)) poll(follow, signal, 500);
-  return [head, curves, h("section.stack", sectionTitle("Weights", layerChoice), histograms), layers, epochs, details];
+  return [
+    head,
+    curves,
+    h("section.stack", sectionTitle("Weights", layerChoice), histograms),
+    layers,
+    epochs,
+    details,
+  ];
 }
 
 function heading(job, me) {
   const { id, spec } = job;
   const experiments = job.requests.map((each) => each.experiment_id).filter(Boolean);
-  const analyse = async () => go(`/analyses/${(await post("/v1/analyses", { source: { job: id } })).id}`);
+  const analyse = async () =>
+    go(`/analyses/${(await post("/v1/analyses", { source: { job: id } })).id}`);
   return workHeading("jobs", job, me, {
     title: `${armOf(job)} on ${spec.network.name}, seed ${spec.seed}`,
-    about: [job.name, experiments.map((each) => h("a", { href: `/experiments/${each}` }, `Experiment ${each}`))],
+    about: [
+      job.name,
+      experiments.map((each) => h("a", { href: `/experiments/${each}` }, `Experiment ${each}`)),
+    ],
     actions: job.has_weights && [
       action("Download weights", () => download(`/v1/jobs/${id}/weights`)),
       me.role !== "reader" && action("Analyse weights", analyse),
@@ -73,7 +96,10 @@ function scores(job) {
     "Test loss": significant(job.test_loss),
     "Training loss": significant(job.train_loss),
   };
-  return h("dl.tiles", Object.entries(tiles).map(([name, value]) => h("div.card", h("dt", name), h("dd", value))));
+  return h(
+    "dl.tiles",
+    Object.entries(tiles).map(([name, value]) => h("div.card", h("dt", name), h("dd", value))),
+  );
 }
 
 function findings({ findings, state, epoch }) {
@@ -81,21 +107,37 @@ function findings({ findings, state, epoch }) {
   return [
     state === "diverged" && h("p.callout.bad", h("b", "Diverged. "), diverged),
     findings.map(({ message }) => h("p.callout.warn", message)),
-    state === "succeeded" && !findings.length && h("p.callout.good", "The layer statistics show nothing wrong."),
+    state === "succeeded" &&
+      !findings.length &&
+      h("p.callout.good", "The layer statistics show nothing wrong."),
   ];
 }
 
 function describe(job) {
   const { network, initializer, recipe, dataset, ...conditions } = job.spec;
-  const took = job.finished_at && job.started_at && duration((new Date(job.finished_at) - new Date(job.started_at)) / 1000);
-  const parts = { network, initializer, recipe, data_and_conditions: { ...dataset, ...conditions } };
+  const took =
+    job.finished_at &&
+    job.started_at &&
+    duration((new Date(job.finished_at) - new Date(job.started_at)) / 1000);
+  const parts = {
+    network,
+    initializer,
+    recipe,
+    data_and_conditions: { ...dataset, ...conditions },
+  };
   const card = (title, ...content) => h("div.card", h("h3", title), content);
   return [
     sectionTitle("Spec and provenance"),
-    h("div.quartet", Object.entries(parts).map(([name, values]) => card(words(name), facts(values)))),
+    h(
+      "div.quartet",
+      Object.entries(parts).map(([name, values]) => card(words(name), facts(values))),
+    ),
     h(
       "div.pair",
-      card("Provenance", facts({ ...job.provenance, worker: job.worker, attempts: job.attempt, took })),
+      card(
+        "Provenance",
+        facts({ ...job.provenance, worker: job.worker, attempts: job.attempt, took }),
+      ),
       card("Run it again", curl("/v1/jobs", { ...job.spec, force: true }, token.get())),
     ),
   ];

@@ -7,13 +7,28 @@ import { JOB_COLUMNS, JOB_STATES } from "../parts/job-columns.js";
 import { listing } from "../parts/listing.js";
 import { pageTitle } from "../parts/widgets.js";
 
-const SORTS = [["", "Newest"], ["id", "Oldest"], ["-test_accuracy", "Test accuracy"], ["train_loss", "Training loss"]];
+const SORTS = [
+  ["", "Newest"],
+  ["id", "Oldest"],
+  ["-test_accuracy", "Test accuracy"],
+  ["train_loss", "Training loss"],
+];
 
 export async function jobs({ signal }) {
-  const empty = h("p.empty", "No jobs yet. ", h("a", { href: "/experiments/new" }, "Start an experiment"), ".");
-  const names = async (path) => [["", "Any"], ...(await get(path, {}, signal)).items.map((each) => each.name)];
+  const { job, state, accuracy, loss, epoch, ...others } = JOB_COLUMNS;
+  const columns = [job, state, accuracy, loss, epoch, ...Object.values(others)];
+  const empty = h(
+    "p.empty",
+    "No jobs yet. ",
+    h("a", { href: "/experiments/new" }, "Start an experiment"),
+    ".",
+  );
+  const names = async (path) => [
+    ["", "Any"],
+    ...(await get(path, {}, signal)).items.map((each) => each.name),
+  ];
   const [list, networks, initializers] = await Promise.all([
-    listing("/v1/jobs", "Jobs", Object.values(JOB_COLUMNS), { signal, empty }),
+    listing("/v1/jobs", "Jobs", columns, { signal, empty }),
     names("/v1/networks"),
     names("/v1/initializers"),
   ]);
@@ -22,7 +37,9 @@ export async function jobs({ signal }) {
     choice("State", "state", JOB_STATES, list.update),
     choice("Network", "network", networks, list.update),
     choice("Initializer", "initializer", initializers, list.update),
-    ["Experiment", "Seed", "Owner", "Tag"].map((label) => entry(label, label.toLowerCase(), list.update)),
+    ["Experiment", "Seed", "Owner", "Tag"].map((label) =>
+      entry(label, label.toLowerCase(), list.update),
+    ),
     choice("Sort by", "sort", SORTS, list.update),
   );
   return [pageTitle("Jobs"), h("section.stack", filters, list)];

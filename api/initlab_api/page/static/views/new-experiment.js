@@ -13,16 +13,24 @@ const USUAL = { networks: ["resnet32"], initializers: ["he_normal", "nspl"] };
 const LABEL = { label: { type: "string", description: "What to call this arm." } };
 const GENERAL = {
   seeds: { type: "array", default: 6, description: "A count, or a list such as [1, 2, 3]." },
-  baseline: { type: "string", description: "An arm's label. By default he_normal, or else the first." },
+  baseline: {
+    type: "string",
+    description: "An arm's label. By default he_normal, or else the first.",
+  },
   priority: { type: "integer", default: 0, description: "Higher runs first." },
 };
 
 export async function newExperiment({ signal }) {
   const paths = ["/v1/networks", "/v1/initializers", import.meta.resolve("../schemas.json")];
-  const [networks, initializers, schemas] = await Promise.all(paths.map((path) => get(path, {}, signal)));
+  const [networks, initializers, schemas] = await Promise.all(
+    paths.map((path) => get(path, {}, signal)),
+  );
   const given = { ...USUAL, ...JSON.parse(parameter("request")) };
   const { dataset: _, ...conditions } = schemas.conditions.properties;
-  const recipe = { ...schemas.recipe.properties, preset: { ...schemas.recipe.properties.preset, default: "paper" } };
+  const recipe = {
+    ...schemas.recipe.properties,
+    preset: { ...schemas.recipe.properties.preset, default: "paper" },
+  };
   const name = h("input.wide", { value: given.name, placeholder: "What is the question?" });
   const tags = h("input", { value: given.tags?.join(", "), placeholder: "with commas" });
   const general = schemaFields(GENERAL, given);
@@ -36,9 +44,14 @@ export async function newExperiment({ signal }) {
   };
 
   function read() {
-    const chosen = Object.fromEntries(Object.entries(parts).map(([field, part]) => [field, part.read()]));
+    const chosen = Object.fromEntries(
+      Object.entries(parts).map(([field, part]) => [field, part.read()]),
+    );
     const request = { name: name.value, ...chosen, ...general.read(), ...hardware.read() };
-    request.tags = tags.value.split(",").map((tag) => tag.trim()).filter(Boolean);
+    request.tags = tags.value
+      .split(",")
+      .map((tag) => tag.trim())
+      .filter(Boolean);
     remember({ request: JSON.stringify(request) });
     return request;
   }
@@ -55,5 +68,8 @@ export async function newExperiment({ signal }) {
   );
   const onsubmit = (event) => (event.preventDefault(), plan.start());
   const above = h("a", { href: "/experiments" }, "Experiments");
-  return [pageTitle("New experiment", { above }), h("form.request", { oninput: plan.update, onsubmit }, cards, plan)];
+  return [
+    pageTitle("New experiment", { above }),
+    h("form.request", { oninput: plan.update, onsubmit }, cards, plan),
+  ];
 }

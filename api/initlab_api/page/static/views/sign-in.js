@@ -5,7 +5,12 @@ import { h } from "../dom.js";
 import { labelled } from "../parts/controls.js";
 
 export function signIn(reason, then) {
-  const input = h("input", { type: "password", required: true, pattern: " *[!-~]+ *", autocomplete: "off" });
+  const input = h("input", {
+    type: "password",
+    required: true,
+    pattern: " *[!-~]+ *",
+    autocomplete: "off",
+  });
 
   function onsubmit(event) {
     event.preventDefault();
@@ -17,7 +22,12 @@ export function signIn(reason, then) {
     "form.card.notice",
     { onsubmit },
     h("h1", "Sign in"),
-    h("p", "This service needs a token. Whoever runs it makes one with ", h("code", "initlab token create NAME"), "."),
+    h(
+      "p",
+      "This service needs a token. Whoever runs it makes one with ",
+      h("code", "initlab token create NAME"),
+      ".",
+    ),
     labelled("Token", input),
     reason && h("p.error", { role: "alert" }, reason),
     h("button.primary", "Sign in"),

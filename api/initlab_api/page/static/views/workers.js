@@ -7,8 +7,16 @@ import { badge, command, pageTitle, sectionTitle, when } from "../parts/widgets.
 
 const WORKER_COLUMNS = [
   { title: "Host", cell: (worker) => h("b", { title: worker.id }, worker.host) },
-  { title: "Device", kind: "prose", cell: (worker) => [worker.device_name, worker.native_bf16 && h("span.tag", "bf16")] },
-  { title: "Slots in use", kind: "number", cell: (worker) => `${worker.jobs.length} of ${worker.slots}` },
+  {
+    title: "Device",
+    kind: "prose",
+    cell: (worker) => [worker.device_name, worker.native_bf16 && h("span.tag", "bf16")],
+  },
+  {
+    title: "Slots in use",
+    kind: "number",
+    cell: (worker) => `${worker.jobs.length} of ${worker.slots}`,
+  },
   {
     title: "State",
     kind: "prose",
@@ -27,14 +35,22 @@ export async function workers({ signal }) {
   const worker = { title: "Worker", cell: (each) => each.worker };
   const waiting = { title: "Waiting", kind: "prose", cell: (each) => each.waiting };
   const jobs = (label, state, columns, none) =>
-    listing("/v1/jobs", label, [job, name, network, seed, owner, ...columns], {
+    listing("/v1/jobs", label, [job, ...columns, network, seed, name, owner], {
       signal,
       empty: h("p.empty", none),
       query: () => ({ state, sort: "id" }),
     });
-  const nobody = h("div.welcome", h("p", "No worker is running, so jobs will wait. Start one with:"), command("initlab worker"));
+  const nobody = h(
+    "div.welcome",
+    h("p", "No worker is running, so jobs will wait. Start one with:"),
+    command("initlab worker"),
+  );
   const [live, running, queued] = await Promise.all([
-    listing("/v1/workers", "Workers", WORKER_COLUMNS, { signal, empty: nobody, query: () => ({ limit: null }) }),
+    listing("/v1/workers", "Workers", WORKER_COLUMNS, {
+      signal,
+      empty: nobody,
+      query: () => ({ limit: null }),
+    }),
     jobs("Running", "running", [state, epoch, worker], "Nothing is running."),
     jobs("Queue", "queued", [waiting, created], "The queue is empty."),
   ]);
