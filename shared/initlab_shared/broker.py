@@ -58,7 +58,7 @@ def _prepare_file(app: Celery, url: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"), app.connection_for_write() as connection:
         # Its default of a second between polls cannot be set through the options.
-        type(connection.transport).polling_interval = 0.1
+        type(connection.transport).polling_interval = 0.25
         channel = connection.default_channel
         for queue in CLASS_QUEUES.values():
             channel.queue_declare(queue)

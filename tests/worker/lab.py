@@ -132,16 +132,17 @@ class Lab(Stack):
             if self.redis:
                 with self.database.write() as db:
                     db.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-                    if db.execute(select(jobs.c.id).where(*mine).with_for_update()).first():
-                        until(lambda: db.scalar(_WAITING_FOR_ME))
-                        worker.send(signal.SIGSTOP)
-                        return True
+                    db.execute(select(jobs.c.id).where(*mine).with_for_update())
+                    time.sleep(0.6)  # Its next renewal queues up behind this lock.
+                    worker.send(signal.SIGSTOP)
+                    caught = db.scalar(_WAITING_FOR_ME)
             else:
-                worker.send(signal.SIGSTOP)
-                if _is_locked(self.settings.home / "initlab.db"):
-                    return True
-                worker.send(signal.SIGCONT)
                 time.sleep(0.005)
+                worker.send(signal.SIGSTOP)
+                caught = _is_locked(self.settings.home / "initlab.db")
+            if caught:
+                return True
+            worker.send(signal.SIGCONT)
         return False
 
 
