@@ -151,11 +151,15 @@ def test_a_finished_run_frees_its_weights_without_the_garbage_collector(network,
     assert not any(weight() is not None for weight in weights)
 
 
-def test_a_cpu_without_the_fast_kernels_trains_the_same_network(monkeypatch):
-    tuned, _ = train(job("resnet20", size=16))
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 0.05)])
+def test_a_cpu_without_the_fast_kernels_agrees_down_to_a_batch_of_one(
+    monkeypatch, precision, tolerance
+):
+    spec = job("resnet20", size=17, recipe={"learning_rate": 1e-4}, precision=precision)
+    tuned, _ = train(spec)
     monkeypatch.setattr(processor, "supported", lambda spec: False)
-    plain, _ = train(job("resnet20", size=16))
-    assert losses(plain) == pytest.approx(losses(tuned), rel=1e-3)
+    plain, _ = train(spec)
+    assert losses(plain) == pytest.approx(losses(tuned), rel=tolerance)
 
 
 @given(st.lists(st.floats(width=32) | st.sampled_from([1.00390625, 1.01171875]), min_size=1))

@@ -16,6 +16,9 @@ _DEFAULTS = {
     "GLIBC_TUNABLES": ":".join(_MALLOC),
     # A run that drops to one thread must not leave the others spinning on a neighbour's core.
     "GOMP_SPINCOUNT": "10000",
+    # oneDNN and PyTorch's layer over it each keep 1,024 kernels: 150 MB more after mixed jobs.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256",
+    "LRU_CACHE_CAPACITY": "256",
     "OPENBLAS_NUM_THREADS": "1",
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
     # A pool of compiler processes would outlive the compilation, at about 300 MB each.

@@ -73,8 +73,9 @@ class Run:
         spec, lane, totals = self._spec, self._lane, self._learner.totals
         draws = draw_epoch(self._splits.train, spec.recipe, spec.seed, epoch).to(self._device)
         rates = learning_rates(spec.recipe, epoch, self._steps)
-        # Only a plug-in's own random layers draw from the process-wide generator.
-        torch.default_generator.manual_seed(int(words(spec.seed, epoch, Stream.OTHER, 1)[0]))
+        # For a plug-in's own random layers. On a GPU, other threads may be using the generator.
+        if self._device.type == "cpu":
+            torch.default_generator.manual_seed(int(words(spec.seed, epoch, Stream.OTHER, 1)[0]))
         lane.prepare(draws, lambda: beat(0))
         self.provenance = self.provenance.model_copy(update={"step": lane.description})
         totals.zero_()
