@@ -1,11 +1,13 @@
 """Several jobs on one worker. It runs in this process, where its hardware can be made up."""
 
 import threading
+from datetime import UTC, datetime
 
 import pytest
 
+from initlab_shared.artifacts import Artifacts
 from initlab_shared.broker import Waker
-from initlab_worker import capacity
+from initlab_worker import capacity, supervision
 from initlab_worker.slots import Slots
 from initlab_worker.worker import Worker
 from tests.support.processes import until
@@ -55,6 +57,18 @@ class TestOnACpu:
         first.finish_unharmed()
         large.finish_unharmed()
         assert lab.wait(small)["state"] == "succeeded"
+
+    def test_a_lease_runs_down_while_the_store_hangs(self, lab, monkeypatch):
+        run, back = lab.crawling(), threading.Event()
+        with monkeypatch.context() as hang:
+            hang.setattr(Artifacts, "save", lambda *_: back.wait())
+            hang.setattr(supervision, "_STUCK_SECONDS", 0.5)
+            run.tell("")
+            try:
+                run.wait(lambda row: (row.lease_expires_at - datetime.now(UTC)).seconds < 28)
+            finally:
+                back.set()
+        run.finish_unharmed()
 
     def test_a_kill_for_lack_of_memory_lowers_the_slots_until_the_worker_is_idle(
         self, lab, monkeypatch

@@ -23,19 +23,26 @@ from initlab_worker.trainers import START_SECONDS, Slot, TrainerGone
 _POLL_SECONDS = 0.05
 _STOP_SECONDS = 1
 _SHARED_STOP_SECONDS = 30
+_STUCK_SECONDS = 1800
 
 
 class Supervision:
-    """Another thread may set `interrupt` to end it, and read `progress`."""
+    """Another thread may set `interrupt` to end it, and read `progress` and `stuck`."""
 
     def __init__(self, slots: Slots, slot: Slot, stall_seconds: float) -> None:
         self._slots = slots
         self._slot = slot
         self._stall_seconds = stall_seconds
+        self._watched_at = time.monotonic()
         self.interrupt = threading.Event()
         self.progress: float | None = None
         self.had_neighbours = False
         """Whether other jobs shared its process, so that a crash has no known cause."""
+
+    @property
+    def stuck(self) -> bool:
+        """Whether its own thread hangs, as one does on a network disk that has gone away."""
+        return time.monotonic() - self._watched_at > _STUCK_SECONDS
 
     def run(self, order: Order, on_epoch: Callable[[EpochDone], None]) -> Outcome:
         """The slot is free for another order afterwards, or else its process is dead."""
@@ -59,6 +66,7 @@ class Supervision:
         return outcome
 
     def _watching(self) -> bool:
+        self._watched_at = time.monotonic()
         self.had_neighbours |= self._slots.neighbours(self._slot) > 0
         return not self.interrupt.is_set()
 

@@ -185,6 +185,8 @@ class Worker:
     def _renew(self) -> None:
         lease = self._settings.lease_seconds
         for job in self._running.copy():
+            if job.supervision.stuck:
+                continue
             try:
                 # A transaction for each, since two that lock several jobs could deadlock.
                 with self._database.write() as db:
