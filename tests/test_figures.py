@@ -131,11 +131,9 @@ def test_curves_are_the_mean_curves_in_percent(filled):
         assert [row[ours] for row in rows] == pytest.approx(expected, rel=1e-5)
 
 
-def test_one_epoch_of_one_seed_is_still_a_line(filled):
-    assert {row["epoch"] for row in spec(filled, "curves", id=filled.short)["data"]["values"]} == {
-        0,
-        1,
-    }
+def test_after_one_epoch_of_one_seed_the_arms_stand_side_by_side(filled):
+    first, second = spec(filled, "curves", id=filled.short)["data"]["values"]
+    assert 0.5 < first["x"] < 1 < second["x"] < 1.5
     for name in ("difference", "training_loss"):
         assert "nspl" in texts(fetch(filled, f"{name}.svg", id=filled.short))
 

@@ -51,7 +51,7 @@ def _rows(study: Study, group: GroupCurves, score: str, differences: bool) -> li
     first, factor = study.options.first_epoch, unit_of(score).factor
     if first is None:
         # At epoch 0 all arms are at chance, which would flatten what follows.
-        first = int(max(len(arm.epochs) for arm in group.arms) > 3)
+        first = int(max(len(arm.epochs) for arm in group.arms) > 1)
     rows = []
     for arm in study.shown(group.arms):
         if band := ((arm.differences or {}) if differences else arm.scores).get(score):
@@ -74,7 +74,10 @@ def _panel(
     epochs = [row["epoch"] for row in drawn]
     x = lines.whole_numbers("epoch", "Epoch", min(epochs), max(epochs), width)
     if bars := max(epochs) - min(epochs) < lines.FEW:
-        x, rows = x | {"field": "x"}, _dodged(rows)
+        x, rows = (
+            x | {"field": "x"},
+            _dodged(rows, spread=0.6 if min(epochs) == max(epochs) else 0.2),
+        )
     y = lines.value_axis(axis, [*rows, {"value": 0}] if zero else rows, log, bars)
     hover = tooltip(
         arm_name="Arm", epoch="Epoch", value=axis, low="Interval from", high="Interval to", n="Runs"
@@ -86,8 +89,8 @@ def _panel(
     return {"data": {"values": rows}, "layer": layers, **lines.size(width)}
 
 
-def _dodged(rows: list[Spec]) -> list[Spec]:
+def _dodged(rows: list[Spec], spread: float) -> list[Spec]:
     """Each arm a little off its epoch, so that no bar hides another."""
     arms = sorted({row["arm"] for row in rows})
-    step, middle = min(0.08, 0.5 / len(arms)), (len(arms) - 1) / 2
+    step, middle = spread / len(arms), (len(arms) - 1) / 2
     return [row | {"x": row["epoch"] + (arms.index(row["arm"]) - middle) * step} for row in rows]

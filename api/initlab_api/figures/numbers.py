@@ -6,7 +6,8 @@ MISSING = "—"
 def fixed(value: float | None, decimals: int, factor: int = 1, sign: str = "") -> str:
     if value is None:
         return MISSING
-    value *= factor
+    # Accuracies often tie at the last digit, where rounding noise must not decide.
+    value = float(f"{value * factor:.12g}")
     form = f".{decimals}f" if abs(value) < 1e5 else ".3g"
     return f"{value:{sign}z{form}}".replace("-", "−")
 

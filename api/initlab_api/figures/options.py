@@ -36,4 +36,4 @@ class ExperimentOptions(JobOptions, ComparisonQuestion):
     group: list[str] = Field([], max_length=100)
     """Show only the group of this label. Repeat for several. Figures by layer show the first."""
     first_epoch: EpochNumber | None = None
-    """Where curves start. By default 1, or 0 for runs of fewer than three epochs."""
+    """Where curves start. By default 1, once a run has got there."""

@@ -43,7 +43,7 @@ def assets() -> Assets:
     relations = {".css": "stylesheet", ".js": "modulepreload"}
     links = "\n".join(
         f'<link rel="{relation}" href="{root}/{name}">'
-        for name in files
+        for name in [*files, VEGA]
         if (relation := relations.get(Path(name).suffix))
     )
     shell = Template(files.pop("index.html").decode()).substitute(root=root, links=links)

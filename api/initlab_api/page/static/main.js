@@ -4,7 +4,6 @@ import { get, token } from "./api.js";
 import { fill, h } from "./dom.js";
 import { calm } from "./live.js";
 import { go } from "./navigation.js";
-import { loadVega } from "./parts/figure.js";
 import { analyses } from "./views/analyses.js";
 import { analysis } from "./views/analysis.js";
 import { experiment } from "./views/experiment.js";
@@ -96,5 +95,3 @@ addEventListener("popstate", show);
 addEventListener("refused", (event) => refuse(event.detail));
 
 show();
-// A figure that needs the script tells of a failure itself.
-loadVega().catch(() => {});

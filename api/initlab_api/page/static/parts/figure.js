@@ -11,8 +11,6 @@ const tooltip = document.getElementById("tooltip");
 // The policy forbids writing HTML. Vega empties its container with `innerHTML = ""`, so allow that.
 globalThis.trustedTypes?.createPolicy("default", { createHTML: (html) => (html ? null : "") });
 
-export const loadVega = () => import("../vega.js");
-
 function hover(_, event, item, values) {
   tooltip.hidden = !values;
   if (!values) return;
@@ -54,7 +52,7 @@ export function figure(path, name, { signal, options = () => ({}), renderer = "s
     const look = { width, title: false, theme: dark.matches ? "dark" : "light" };
     const [spec] = await Promise.all([
       get(`${stem}.json`, { ...options(), ...look }, signal),
-      loadVega(),
+      import("../vega.js"),
     ]);
     if (differs(spec)) {
       const stage = h("div");

@@ -42,7 +42,7 @@ export function questionControls(experiment, update) {
     entry("Mean of last epochs", "last", update, whole(1, "1")),
     flag("Area under the curve", "area"),
     entry("Epochs to reach accuracy", "reach", update, fraction("as in 0.5")),
-    entry("Equivalence margin", "margin", update, fraction("0.01 is a point")),
+    entry("Equivalence margin", "margin", update, fraction("as in 0.01")),
     validates && [flag("At the best epoch", "best_epoch"), flag("At the best rate", "best_rate")],
   );
   others.hidden = !ASKED.slice(3).some((name) => name in question());

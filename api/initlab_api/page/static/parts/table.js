@@ -30,7 +30,7 @@ const underHeadings = (rows) =>
     group === rows[place - 1]?.[0] ? [cells] : [group, cells],
   );
 
-/** The element's `update()` reads it anew. */
+/** The element's `update()` reads it anew, and `ready` awaits the first reading. */
 export function servedTable(
   path,
   name,
@@ -63,6 +63,6 @@ export function servedTable(
     const found = await asking.catch((error) => ({ error: error.message }));
     if (asking === latest) patch(body, found.error ? h("p.error", found.error) : cells(found));
   };
-  element.update();
+  element.ready = element.update();
   return element;
 }

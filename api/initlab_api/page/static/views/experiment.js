@@ -58,7 +58,9 @@ export async function experiment({ id, me, signal }) {
 
   hideTwin();
   moved(first);
-  if (await show(first)) poll(refresh, signal);
+  // With these in place first, nothing jumps, and figures that are far down are not drawn yet.
+  const [active] = await Promise.all([show(first), verdict.update(), table.ready]);
+  if (active) poll(refresh, signal);
   const [usual, others] = questionControls(first, update);
   return [
     head,
@@ -98,8 +100,8 @@ function heading(experiment, me) {
     above: [h("a", { href: "/experiments" }, "Experiments"), ` / ${id}`],
     about: [
       badge(experiment.state),
-      [...new Set(grid.networks.map((network) => network.name))].join(", ") +
-        ` on ${grid.dataset.name}`,
+      [...new Set(grid.networks.map((network) => network.name))].join(", "),
+      `${grid.dataset.name}, ${count(grid.dataset.train_size, "image")}`,
       `${count(experiment.labels.length, "arm")} × ${count(grid.seeds.length, "seed")}`,
       runs,
       h("span", `${owner}, `, when(experiment.created_at)),
@@ -131,6 +133,5 @@ function verdictCard(path, colours, signal) {
     );
     if (asking === latest) patch(element, content);
   };
-  element.update();
   return element;
 }
