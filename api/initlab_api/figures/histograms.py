@@ -60,7 +60,7 @@ def histograms(study: Study) -> Spec:
     ]
     scale = {"scheme": {"name": "viridis", "extent": [0.25, 0.9]}}
     drawn = sorted({layer["epoch"] for layer in found})
-    legend = {"type": "symbol", "values": drawn, "format": "d", "direction": "horizontal"}
+    legend: Spec = {"type": "symbol", "values": drawn, "format": "d", "direction": "horizontal"}
     legend |= {"columns": chart.look.width // 60, "symbolStrokeWidth": 3}
     encoding = {
         "x": WEIGHT_AXIS,

@@ -111,7 +111,7 @@ def _panels(
     if not plots:
         return None
     plots = chart.some(plots, MOST_LAYERS, "layers")
-    rows = [
+    rows: list[Spec] = [
         {"panel": panel, "series": series, "x": plot.x, "density": _within_sight(plot, name)}
         for panel, (_, plot) in enumerate(plots)
         for series, name in enumerate(_SERIES)
