@@ -79,7 +79,7 @@ class Harness:
                 self.faults[plan.pop()] += 1
         while len(self.expected) < job_count:
             self._submit()
-        until(lambda: not self.lab.rows(jobs.c.state.in_(ACTIVE)), 600)
+        until(lambda: self._restart_refused() or not self.lab.rows(jobs.c.state.in_(ACTIVE)), 600)
         return self._check()
 
     def kill_worker(self, job, worker):
@@ -156,6 +156,7 @@ class Harness:
 
     def _victim(self):
         """A job past its first checkpoint, and its worker. One on its last try is spared."""
+        self._restart_refused()
         active = self.lab.rows(jobs.c.state.in_(ACTIVE))
         active = [job for job in active if job.worker_id not in self.dead_workers]
         if not active:
@@ -165,6 +166,13 @@ class Harness:
             if job.checkpoint and not spared and (worker := self.lab.holder(job)):
                 return job, worker
         return None
+
+    def _restart_refused(self):
+        """As a service manager does: a worker exits if the database is down while it starts."""
+        for child in self.lab.children:
+            if not child.alive:
+                assert child.output().endswith("Check INITLAB_DATABASE_URL.\n"), child.output()
+                child.start()
 
     def _replace(self, job, worker, number):
         self.dead_workers.add(job.worker_id)
