@@ -326,3 +326,29 @@ def test_a_real_study_from_request_to_verdict(live):
         assert run["value"] == live.get(f"/v1/jobs/{run['job_id']}")["test_accuracy"]
     units = arms(live, f"{path}/layers", statistic="distinct_units", epoch=2)
     assert units["zeros"]["statistics"]["distinct_units"][0][0] == 1
+
+
+def test_a_run_that_dies_without_diverging_does_not_hide_a_steady_loss(api, hand):
+    def curve(spec):
+        dead = name(spec) == "nspl" and spec["seed"] == 0
+        return [
+            0.1,
+            0.5,
+            0.1 if dead else FINAL["he_normal"][spec["seed"]] - 0.02 * (name(spec) == "nspl"),
+        ]
+
+    found = contrast(api, study(api, hand, curve, seeds=6))
+    assert found["tests"]["paired_t"] > 0.05
+    assert (found["test"], found["verdict"]) == ("signed_rank", "worse")
+    assert "1 run learned nothing" in found["sentence"]
+
+
+def test_a_filter_ignores_cancelled_jobs_and_keeps_an_experiments_looks(api, hand):
+    path = study(api, hand, seeds=5)
+    accepted(api.http.post(f"{path}/extend", json={"seeds": 1}))
+    train(hand, tabled)
+    spec = api.get("/v1/jobs/1")["spec"]
+    api.http.post(f"/v1/jobs/{api.submit(**spec | {'seed': 77})['id']}/cancel")
+    assert arms(api, "/v1/comparisons")["nspl"]["vs_baseline"]["verdict"] == "better"
+    assert api.get("/v1/comparisons", experiment=1)["looks"] == 2
+    assert fault(api.http.get(f"{path}/comparison?margin=0.5")) == "margin"

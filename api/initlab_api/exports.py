@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Path, Query
 from fastapi.responses import StreamingResponse
 
 from initlab_api.dependencies import DatabaseDep, FilterDep, Reader
 from initlab_api.measurements import EPOCHS_ON_A_PAGE
 from initlab_api.replies import to_json
 from initlab_shared.comparison.labels import arm_label, network_label
+from initlab_shared.comparison.questions import COMMA_SEPARATED, EpochNumber
+from initlab_shared.errors import Invalid
 from initlab_shared.results import SCORES, Provenance
 from initlab_shared.specs.datasets import Dataset
 from initlab_shared.specs.recipes import Recipe
@@ -26,7 +28,7 @@ router = APIRouter(tags=["results"])
 
 _JOBS_AT_ONCE = 100
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
-_KEYS = ("job_id", "network", "initializer", "arm", "recipe.learning_rate", "seed")
+_KEYS = ("job_id", "state", "network", "initializer", "arm", "recipe.learning_rate", "seed")
 _COLUMNS = {
     "jobs": (
         *("id", "state", "owner", "name", "tags", "notes", "priority"),
@@ -53,14 +55,19 @@ def export(
     chosen: FilterDep,
     caller: Reader,
     database: DatabaseDep,
+    epoch: Annotated[
+        list[EpochNumber] | None, COMMA_SEPARATED, Query(description="Only these epochs' rows.")
+    ] = None,
 ) -> StreamingResponse:
     """Every row of the jobs that match every filter, in order of id.
 
     In CSV, a text that a spreadsheet would take for a formula gets an apostrophe before it.
     """
+    if epoch and table == "jobs":
+        raise Invalid("A job's row has its latest epoch. Filter by last_epoch.", field="epoch")
     pages = _pages(database, chosen, caller.owner)
     # The first page is read now, so that a bad filter is an error and not an empty file.
-    batches = _ROWS[table](database, chain([next(pages)], pages))
+    batches = _ROWS[table](database, chain([next(pages)], pages), set(epoch or ()))
     if format == "csv":
         flat = ([_flat(job) for job in jobs] for jobs in batches) if table == "jobs" else batches
         body = _csv(_COLUMNS[table], flat)
@@ -92,24 +99,26 @@ def _arm(job: View, chosen: JobFilter) -> str:
     return next(labels, None) or arm_label(job["spec"]["initializer"])
 
 
-def _epochs(database: Database, pages: Batches) -> Batches:
+def _epochs(database: Database, pages: Batches, only: set[int]) -> Batches:
     for jobs in pages:
         with database.read() as db:
             epochs = measurements.epochs(db, [job["id"] for job in jobs])
-        yield [keys | row for keys in map(_keys, jobs) for row in epochs[keys["job_id"]]]
+        rows = (keys | row for keys in map(_keys, jobs) for row in epochs[keys["job_id"]])
+        yield [row for row in rows if not only or row["epoch"] in only]
 
 
-def _layers(database: Database, pages: Batches) -> Batches:
+def _layers(database: Database, pages: Batches, only: set[int]) -> Batches:
     for job in chain.from_iterable(pages):
-        keys = _keys(job)
-        for first in range(0, (job["epoch"] or 0) + 1, EPOCHS_ON_A_PAGE):
+        keys, stored = _keys(job), range((job["epoch"] or 0) + 1)
+        step = 1 if only else EPOCHS_ON_A_PAGE
+        for first in (first for first in stored[::step] if not only or first in only):
             with database.read() as db:
-                rows = measurements.layers(db, job["id"], range(first, first + EPOCHS_ON_A_PAGE))
+                rows = measurements.layers(db, job["id"], range(first, first + step))
             yield [keys | row for row in rows]
 
 
-_ROWS: dict[str, Callable[[Database, Batches], Batches]] = {
-    "jobs": lambda database, pages: pages,
+_ROWS: dict[str, Callable[[Database, Batches, set[int]], Batches]] = {
+    "jobs": lambda database, pages, only: pages,
     "epochs": _epochs,
     "layers": _layers,
 }
@@ -118,7 +127,7 @@ _ROWS: dict[str, Callable[[Database, Batches], Batches]] = {
 def _keys(job: View) -> View:
     spec = job["spec"]
     names = network_label(spec["network"]), spec["initializer"]["name"], job["arm"]
-    values = (job["id"], *names, spec["recipe"]["learning_rate"], spec["seed"])
+    values = (job["id"], job["state"], *names, spec["recipe"]["learning_rate"], spec["seed"])
     return dict(zip(_KEYS, values, strict=True))
 
 

@@ -85,6 +85,13 @@ async def upload_weights(request: Request, caller: Member, service: ServiceDep) 
         return Upload(id=await run_in_threadpool(_keep, service, caller.owner, path), bytes=size)
 
 
+@router.delete(f"{guards.UPLOADS}/{{id}}", tags=["analyses"], status_code=204)
+def delete_upload(id: IdPath, caller: Member, service: ServiceDep) -> None:
+    """Delete your uploaded file before its retention ends. Its analyses keep their results."""
+    with service.database.write() as db:
+        service.artifacts.remove("uploads", analyses.remove_upload(db, caller, id))
+
+
 def _keep(service: Service, owner: str, path: Path) -> int:
     check_upload(path)
     name = f"{secrets.token_hex(12)}.safetensors"

@@ -67,6 +67,9 @@ def add_routes(
 
     @router.delete(one, status_code=204, name=f"delete_{noun}")
     def delete(id: IdPath, caller: Member, database: DatabaseDep) -> None:
-        """Delete your request. The results go too, unless someone else asked for them."""
+        """Delete your request. The results go too, unless someone else asked for them.
+
+        An admin who has no request for it deletes everyone's.
+        """
         with database.write() as db:
             requests.remove(db, caller, kind, id)

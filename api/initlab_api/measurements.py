@@ -3,12 +3,12 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
-from pydantic import BeforeValidator, Field
 
 from initlab_api.dependencies import DatabaseDep, FilterDep, IdPath, PagingDep
 from initlab_api.replies import reply
-from initlab_shared.errors import Invalid, unknown
-from initlab_shared.results import Epoch
+from initlab_shared.comparison.questions import COMMA_SEPARATED, EpochNumber
+from initlab_shared.errors import Invalid, NotFound, unknown
+from initlab_shared.results import ACTIVE, Epoch
 from initlab_shared.store import listing, measurements
 from initlab_shared.store.paging import page
 from initlab_shared.store.tables import jobs
@@ -18,17 +18,11 @@ router = APIRouter(tags=["results"])
 
 EPOCHS_ON_A_PAGE = 200
 
-EpochNumber = Annotated[int, Field(ge=0, le=100_000)]
-
 
 def some_of(names: tuple[str, ...], description: str) -> Any:
     """A parameter that takes several of these names, repeated or separated by commas."""
-
-    def split(given: list[str]) -> list[str]:
-        return list(dict.fromkeys(name for text in given for name in text.split(",")))
-
     choice: Any = Literal[names]
-    return Annotated[list[choice] | None, BeforeValidator(split), Query(description=description)]
+    return Annotated[list[choice] | None, COMMA_SEPARATED, Query(description=description)]
 
 
 Figures = some_of(measurements.LAYER_FIGURES, "The statistics to give. By default, all.")
@@ -58,7 +52,10 @@ def get_layers(
 ) -> Response:
     """Each weight layer's statistics, by epoch and then in the network's order."""
     with database.read() as db:
-        last = listing.find(db, "training", id, jobs.c.epoch).epoch or 0
+        job = listing.find(db, "training", id, jobs.c.epoch, jobs.c.state)
+        last = job.epoch or 0
+        if isinstance(epoch, int) and epoch > last and job.state not in ACTIVE:
+            raise NotFound(f"Job {id} ended at epoch {last}.", field="epoch")
         first = cursor if epoch is None else last if epoch == "last" else epoch
         span = range(first, first + (EPOCHS_ON_A_PAGE if epoch is None else 1))
         items = measurements.layers(db, id, span, statistic or measurements.LAYER_FIGURES)

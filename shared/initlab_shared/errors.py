@@ -1,8 +1,19 @@
 """Errors whose message is meant for the user."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import ClassVar
+
+_SYNONYMS = {
+    "lr": "learning_rate",
+    "wd": "weight_decay",
+    "kaiming": "he",
+    "glorot": "xavier",
+    "cuda": "gpu",
+    "float32": "fp32",
+    "bfloat16": "bf16",
+}
 
 
 class InitlabError(Exception):
@@ -56,14 +67,15 @@ class Unavailable(InitlabError):
 
 
 def spelt_out(name: str) -> str:
-    """What a customary abbreviation stands for."""
-    return {"lr": "learning_rate", "wd": "weight_decay"}.get(name.lower(), name.lower())
+    """A name in our words, where people know the thing by others."""
+    words = re.split(r"([_.])", name.lower())
+    return "".join(_SYNONYMS.get(word, word) for word in words)
 
 
 def unknown(what: str, given: str, valid: Iterable[str]) -> str:
     """The message for a name that does not exist: the nearest valid one, or else all of them."""
-    names = sorted(valid)
-    given = given[:80]
-    nearest = get_close_matches(spelt_out(given), names, n=1, cutoff=0.5)
-    advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Valid: {', '.join(names[:50])}."
-    return f"Unknown {what} {given!r}. {advice}"
+    given, names = given[:80], sorted(valid, key=lambda name: ("." in name, name))
+    if nearest := get_close_matches(spelt_out(given), names, n=1, cutoff=0.5):
+        return f"Unknown {what} {given!r}. Did you mean {nearest[0]!r}?"
+    listed = ", ".join(names[:50]) + (" and more" if len(names) > 50 else "")
+    return f"Unknown {what} {given!r}. " + (f"Valid: {listed}." if names else "None is valid here.")

@@ -13,6 +13,8 @@ RETRYABLE = JSON | {"Idempotency-Key": "k"}
 MISTAKES = [
     ({"network": "resnet23"}, "network.name", "Did you mean 'resnet"),
     ({"initializer": "he_nromal"}, "initializer.name", "Did you mean 'he_normal'"),
+    ({"initializer": "kaiming_normal"}, "initializer.name", "Did you mean 'he_normal'"),
+    ({"device": "cuda"}, "device", "Did you mean 'gpu'"),
     ({"initializer": {"name": "nspl", "alpah": 2}}, "initializer.alpah", "Did you mean 'alpha'"),
     ({"initializer": {"name": "nspl", "alpha": float("nan")}}, "initializer.alpha", "finite"),
     ({"initializer": {"alpha": 2}}, "initializer.name", "required"),

@@ -142,6 +142,13 @@ def test_exports_hold_every_row_in_both_formats(study, monkeypatch):
         ]
 
 
+def test_an_export_of_some_epochs_has_those_epochs_rows(study):
+    for table, count in {"epochs": 10, "layers": 20}.items():
+        lines = study.http.get(f"/v1/exports/{table}.jsonl?epoch=0,7").text.splitlines()
+        assert [json.loads(line)["epoch"] for line in lines] == [0] * count
+    assert "last_epoch" in study.http.get("/v1/jobs?epoch=1").json()["detail"]
+
+
 def test_exported_rows_tell_arms_apart(api, hand):
     arms = [{"name": "nspl", "alpha": 1, "label": "flat"}, {"name": "nspl", "alpha": 3}]
     api.http.post(

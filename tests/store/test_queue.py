@@ -16,7 +16,7 @@ def placement(api, job):
 
 def test_a_sweep_does_not_hold_up_someone_elses_job(api, hand):
     ann, bo = api.token("ann"), api.token("bo")
-    sweep = [api.submit(ann, seed=seed)["id"] for seed in range(6)]
+    sweep = [api.submit(ann, seed=seed, priority=9)["id"] for seed in range(6)]
     hand.finish(hand.claim())
     single = api.submit(bo, seed=99)["id"]
     held = hand.claim()

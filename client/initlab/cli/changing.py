@@ -45,7 +45,10 @@ def edit(id: str, **changes: Any) -> None:
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
 @click.option("--yes", is_flag=True, help="Do not ask.")
 def delete(ids: tuple[str, ...], yes: bool) -> None:
-    """Delete your request, and results that nobody else asked for."""
+    """Delete your request, and results that nobody else asked for.
+
+    An admin who has no request of their own deletes everyone's.
+    """
     connection = connect()
     found = [references.find(connection, id) for id in ids]
     if not yes:

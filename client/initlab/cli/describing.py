@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 _CURVE_COLUMNS = {
     "epoch": ("epoch>", "d"),
-    "train_loss": ("train loss>", ".4f"),
+    "train_loss": ("train loss>", "#.5g"),
     "train_accuracy": ("train acc.>", ".2%"),
-    "validation_loss": ("val. loss>", ".4f"),
+    "validation_loss": ("val. loss>", "#.5g"),
     "validation_accuracy": ("val. acc.>", ".2%"),
-    "test_loss": ("test loss>", ".4f"),
+    "test_loss": ("test loss>", "#.5g"),
     "test_accuracy": ("test acc.>", ".2%"),
     "learning_rate": ("rate>", ".3g"),
     "seconds": ("seconds>", ".1f"),

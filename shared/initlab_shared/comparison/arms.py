@@ -97,6 +97,7 @@ def _measure(loaded: Trajectories, group: Group, metric: Metric) -> Measured:
         resolution=metric.resolution(group),
         states=Counter(run.state for run in runs),
     )
+    sample = replace(sample, collapsed=metric.collapsed(sample.values[sample.sound]))
     merit = (-1.0, 0.0)
     if metric.question.best_rate and ended.any():
         held_out = metric.values(loaded, metric.validation, span)[ended]

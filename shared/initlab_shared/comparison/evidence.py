@@ -33,7 +33,7 @@ class Evidence:
 
     @property
     def sound(self) -> bool:
-        return bool(self.arm.sound.all() and self.baseline.sound.all())
+        return self.arm.bell_shaped and self.baseline.bell_shaped
 
     @property
     def by_ranks(self) -> bool:
@@ -66,7 +66,7 @@ def weigh(arm: Sample, baseline: Sample) -> Evidence:
         estimate = (t_tests.paired if paired else t_tests.welch)(a, b)
         estimate = _with_spread(estimate, arm.resolution, min(len(a), len(b)))
         tests[t_test] = t_tests.two_sided(estimate)
-        if arm.sound.all() and baseline.sound.all():
+        if arm.bell_shaped and baseline.bell_shaped:
             return Evidence(arm, baseline, gaps, estimate, tests, t_test, estimate.value > 0)
     return Evidence(arm, baseline, gaps, estimate, tests, rank_test, ranked.higher)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from initlab_shared.comparison.questions import ComparisonQuestion
 from initlab_shared.comparison.runs import Group
-from initlab_shared.comparison.scores import Trajectories
+from initlab_shared.comparison.scores import CHANCE, Trajectories
 from initlab_shared.errors import Invalid
 from initlab_shared.statistics.intervals import Floats
 
@@ -89,6 +89,24 @@ class Metric:
         weights = np.ones(len(span))
         weights[[0, -1]] = 0.5 if question.area else 1
         return np.average(curves, axis=1, weights=weights)
+
+    def collapsed(self, values: Floats) -> int:
+        """How many of an arm's finite runs are at chance, where its best is far above.
+
+        A network whose units have all died stays finite, and breaks the t-test as a diverged one.
+        """
+        if self.unit == "accuracy":
+            lost, learned = values <= CHANCE + 0.005, values >= 2 * CHANCE
+        elif self.unit == "loss":
+            # An untrained or overfitted network can be above ln 10 too, so both ends are narrow.
+            guessing = -np.log(CHANCE)
+            lost, learned = (
+                (abs(values - guessing) < 0.005) | (values > 1e3),
+                values < 0.9 * guessing,
+            )
+        else:
+            return 0
+        return int(lost.sum()) if learned.any() else 0
 
     def description(self) -> str:
         question = self.question

@@ -16,7 +16,7 @@ else:
 
 
 def _split(values: list[Any]) -> list[Any]:
-    return [part for value in values for part in str(value).split(",")]
+    return list(dict.fromkeys(part for value in values for part in str(value).split(",")))
 
 
 COMMA_SEPARATED = BeforeValidator(_split)
@@ -61,6 +61,15 @@ class ComparisonQuestion(CurvesQuestion):
             refuse(asked[1], f"Give {asked[0]} or {asked[1]}, not both.")
         if self.reach and not self.metric.endswith("accuracy"):
             refuse("reach", f"This needs an accuracy as the metric, not {self.metric}.")
+        for name in ("margin", "gap"):
+            if (
+                self.metric.endswith("accuracy")
+                and not self.reach
+                and (getattr(self, name) or 0) > 0.2
+            ):
+                refuse(
+                    name, "Accuracies are fractions, so half a point is 0.005. Give at most 0.2."
+                )
         return self
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, func, select
 
 from initlab_shared import limits
 from initlab_shared.comparison.labels import arm_label, default_baseline
@@ -14,7 +14,7 @@ from initlab_shared.store import experiments_queries
 from initlab_shared.store.experiments_queries import CELL_STATE, pinned_by
 from initlab_shared.store.filters import JobFilter
 from initlab_shared.store.identity import digest, without_preset
-from initlab_shared.store.tables import jobs, requests
+from initlab_shared.store.tables import experiments, jobs, requests
 
 AnyRow = Row[*tuple[Any, ...]]
 
@@ -98,6 +98,9 @@ def of_jobs(db: Connection, chosen: JobFilter) -> Selection:
     rows = db.execute(query.order_by(jobs.c.id).limit(most + 1)).all()
     if len(rows) > most:
         raise Invalid(f"More than {most} jobs match, which is past the limit. Narrow the filter.")
+    # Anyone may queue a seed and cancel it, which must not take away everyone's verdict.
+    cancelled = sum(row.state == "cancelled" for row in rows)
+    rows = [row for row in rows if row.state != "cancelled"]
     specs = {row.arm: row.spec for row in rows}
     labels = {arm: arm_label(spec["initializer"]) for arm, spec in specs.items()}
     groups = _grouped(rows, [labels[row.arm] for row in rows])
@@ -106,11 +109,22 @@ def of_jobs(db: Connection, chosen: JobFilter) -> Selection:
         f"The filter on {name} picks runs by how they turned out, which biases every figure here."
         for name in chosen.on_results(db)
     ]
+    if cancelled:
+        notes.append(f"Jobs left out because they were cancelled: {cancelled}.")
     if repeats := len(rows) - sum(len(arm.runs) for arm in arms):
         rule = "The earliest job with a result stands for a seed"
         notes.append(f"Jobs left out because they repeat an arm's seed: {repeats}. {rule}.")
     names = {arm.label: arm.initializer["name"] for arm in arms}
-    return Selection(groups, default_baseline(names) if names else None, notes=notes)
+    baseline = default_baseline(names) if names else None
+    return Selection(groups, baseline, _looks(db, chosen), notes=notes)
+
+
+def _looks(db: Connection, chosen: JobFilter) -> int:
+    """Asking for an experiment's jobs by a filter does not undo its looks."""
+    if "experiment" not in chosen.given:
+        return 1
+    named = chosen.matches(db, "experiment")
+    return db.scalar(select(func.max(experiments.c.looks)).join(requests).where(named)) or 1
 
 
 def _grouped(rows: Sequence[AnyRow], labels: Sequence[str]) -> list[Group]:

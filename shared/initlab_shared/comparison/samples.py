@@ -23,6 +23,8 @@ class Sample:
     """The least step by which a value can change."""
     states: Counter[State] = field(default_factory=Counter)
     """Of all the planned runs that the verdict rests on."""
+    collapsed: int = 0
+    """Runs that stayed finite and learned nothing, in an arm where others learned."""
 
     @property
     def unfinished(self) -> int:
@@ -37,6 +39,11 @@ class Sample:
     def sound(self) -> NDArray[np.bool_]:
         """The runs that neither diverged nor rank worst."""
         return ~self.diverged & np.isfinite(self.values)
+
+    @property
+    def bell_shaped(self) -> bool:
+        """Whether no run is so far from the rest that it breaks a t-test."""
+        return bool(self.sound.all()) and not self.collapsed
 
 
 def mean(values: Floats) -> float | None:

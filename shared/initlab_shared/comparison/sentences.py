@@ -25,7 +25,7 @@ def scale_note(evidence: Evidence, scale: ScaleGap) -> str:
     return (
         f"The initial std of {evidence.arm.label} is {size} of {evidence.baseline.label} in "
         f"{scale.differing} of {_count(scale.layers, 'layer')} (the median of those). "
-        "To test shape alone, add a Gaussian arm of the same scale."
+        "A claim about shape needs a Gaussian arm of the same scale."
     )
 
 
@@ -63,7 +63,8 @@ def _support(judgement: Judgement, metric: Metric) -> str:
             parts.append(f"95% interval {low} to {high}")
     if pairs := len(evidence.gaps):
         wins = (evidence.gaps * metric.sign > 0).sum()
-        parts.append(f"ahead on {wins} of {_count(pairs, 'seed')}")
+        tied = f" and level on {ties}" if (ties := (evidence.gaps == 0).sum()) else ""
+        parts.append(f"ahead on {wins} of {_count(pairs, 'seed')}{tied}")
     p = judgement.p_equivalence if judgement.verdict == "equivalent" else judgement.p_adjusted
     parts.append(f"adjusted p = {p:.2g}{' by ranks' if evidence.by_ranks else ''}")
     return ", ".join(parts)
@@ -88,6 +89,7 @@ def _casualties(sample: Sample, metric: Metric) -> str | None:
     counts = {
         "diverged": int(sample.diverged.sum()),
         without: int((~sample.sound & ~sample.diverged).sum()),
+        "learned nothing": sample.collapsed,
         "failed": sample.states["failed"],
     }
     events = [f"{_count(count, 'run')} {what}" for what, count in counts.items() if count]
@@ -96,11 +98,13 @@ def _casualties(sample: Sample, metric: Metric) -> str | None:
 
 def _amount(value: float, metric: Metric, sign: str = "") -> str:
     unit = {"accuracy": " points", "loss": "", "epochs": " epochs"}[metric.unit]
-    return _number(value, metric, sign) + unit
+    number = _number(value, metric, sign)
+    return number + (unit.removesuffix("s") if number.lstrip("+-") == "1" else unit)
 
 
 def _number(value: float, metric: Metric, sign: str) -> str:
-    rounded = float(f"{value * (100 if metric.unit == 'accuracy' else 1):.3g}")
+    scaled = value * (100 if metric.unit == "accuracy" else 1)
+    rounded = float(f"{round(scaled, 12):.3g}")
     return f"{rounded:{sign}g}"
 
 

@@ -74,7 +74,7 @@ class Personal(Spec):
     notes: Notes = ""
     """Your notes."""
     priority: Priority = 0
-    """Higher runs first, among owners who have equally many jobs running."""
+    """Among your own jobs, higher runs first. Owners take turns whatever their priorities."""
 
 
 class Edit(Spec):

@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
 from initlab_shared.artifacts import Shelf
-from initlab_shared.errors import Gone, Invalid
+from initlab_shared.errors import Conflict, Forbidden, Gone, Invalid, NotFound
+from initlab_shared.results import ACTIVE
 from initlab_shared.results_analysis import LayerQuantiles
 from initlab_shared.specs.analyses import AnalysisSpec
+from initlab_shared.store.dialects import Lock, hold, json_number
 from initlab_shared.store.tables import analysis_results, jobs, uploads
+from initlab_shared.store.tokens import Caller
 
 
 def add_upload(db: Connection, owner: str, file: str, size: int) -> int:
@@ -47,3 +50,17 @@ def quantiles(db: Connection, analysis_id: int) -> list[LayerQuantiles]:
     if (found := result(db, analysis_id)) is None:
         raise Gone(f"Analysis {analysis_id}, which the initializer draws from, was deleted.")
     return [LayerQuantiles.model_validate(layer) for layer in found["layers"]]
+
+
+def remove_upload(db: Connection, caller: Caller, upload_id: int) -> str:
+    """Forget an upload, and name its file. Analyses that have ended keep their results."""
+    hold(db, Lock.REQUESTS)
+    if (upload := db.execute(select(uploads).where(uploads.c.id == upload_id)).first()) is None:
+        raise NotFound(f"There is no upload {upload_id}.")
+    if upload.owner != caller.owner and caller.role != "admin":
+        raise Forbidden("This upload is someone else's, and members change only their own.")
+    awaits = json_number(jobs.c.spec, ("source", "upload")) == upload_id
+    if waiting := db.scalar(select(jobs.c.id).where(jobs.c.state.in_(ACTIVE), awaits).limit(1)):
+        raise Conflict(f"Analysis {waiting} still needs upload {upload_id}.")
+    db.execute(delete(uploads).where(uploads.c.id == upload_id))
+    return str(upload.file)

@@ -80,7 +80,9 @@ def retry(db: Connection, caller: Caller, experiment_id: int) -> Outcome:
     placed = {cell.id: (cell.job_id, True) for cell in lost}
     if gone := [cell for cell in lost if cell.state in _LOST]:
         fixed = settled(db, experiment_id)
-        wanted = submissions.prepare(db, [JobSpec.model_validate(c.spec | fixed) for c in gone])
+        specs = [JobSpec.model_validate(cell.spec | fixed) for cell in gone]
+        wanted = submissions.prepare(db, specs)
+        submissions.keep_analyses(db, experiment.owner, specs)
         again = submissions.place(db, experiment.owner, wanted, force=False)
         placed.update(zip((cell.id for cell in gone), again, strict=True))
     repin = update(requests).where(requests.c.id == bindparam("request")).values(cancelled=False)

@@ -83,7 +83,7 @@ def built_in() -> dict[str, JobField]:
         "device": JobField("word", jobs.c.device, "The class of worker.", get_args(Device)),
         "precision": JobField("word", jobs.c.precision, "The precision.", get_args(Precision)),
         "deterministic": _of_spec(("deterministic",), "boolean"),
-        "epoch": _result("epoch", "The latest stored epoch."),
+        "last_epoch": _result("epoch", "The latest stored epoch."),
         **{name: _result(name, Scores.model_fields[name].description) for name in SCORES},
         **_of_options(schemas),
         **{f"{part}.name": field for part, field in named.items()},

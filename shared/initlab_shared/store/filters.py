@@ -35,12 +35,17 @@ class JobFilter:
         """The condition on `jobs`. Raises `Invalid`."""
         shared = [jobs.c.kind == self.kind]
         personal: list[ColumnElement[bool]] = []
-        for name, values in self.given.items():
-            field = self.field(db, name, name)
-            (personal if field.personal else shared).append(_matches(db, name, field, values))
+        for name in self.given:
+            (personal if self.field(db, name, name).personal else shared).append(
+                self.matches(db, name)
+            )
         if personal:
             shared.append(jobs.c.id.in_(select(requests.c.job_id).where(*personal)))
         return and_(*shared)
+
+    def matches(self, db: Connection, name: str) -> ColumnElement[bool]:
+        """The condition of one filter, on `jobs` or on `requests`."""
+        return _matches(db, name, self.field(db, name, name), self.given[name])
 
     def on_results(self, db: Connection) -> list[str]:
         """The filters that choose jobs by how they turned out."""

@@ -18,8 +18,8 @@ def has_work(db: Connection, worker: Profile) -> bool:
 def best(db: Connection, worker: Profile) -> Row[*tuple[Any, ...]] | None:
     """Lock the job that this worker should run next, and name the owner whose turn it uses.
 
-    The owner with the fewest running jobs goes first, then the higher priority, then the owner
-    who was served longest ago, and then the earlier request.
+    The owner with the fewest running jobs goes first, then the one who was served longest ago.
+    Priority comes after that, so that no sweep can hold up another owner's job.
     """
     other = jobs.alias("other")
     busy = (
@@ -36,8 +36,8 @@ def best(db: Connection, worker: Profile) -> Row[*tuple[Any, ...]] | None:
         .where(jobs.c.state == "queued", worker.can_run(), ~requests.c.cancelled)
         .order_by(
             func.coalesce(busy.c.jobs, 0),
-            requests.c.priority.desc(),
             owners.c.served_at.nulls_first(),
+            requests.c.priority.desc(),
             requests.c.id,
         )
         .limit(1)

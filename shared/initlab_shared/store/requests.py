@@ -43,12 +43,14 @@ def remove(db: Connection, caller: Caller, kind: str, job_id: int) -> None:
 def retry(db: Connection, caller: Caller, kind: str, job_id: int) -> tuple[int, bool]:
     """Ask again for a job that failed or was cancelled. Returns the job that takes its place."""
     job, mine = _callers(db, caller, kind, job_id)
-    if job.state not in ("failed", "cancelled"):
+    if job.state not in ("failed", "cancelled") and not any(row.cancelled for row in mine):
         raise Conflict(f"Only what failed or was cancelled can be retried: this is {job.state}.")
     if kind == "analysis":
         columns = submissions.prepare_analysis(db, AnalysisSpec.model_validate(job.spec))
     else:
-        (columns,) = submissions.prepare(db, [JobSpec.model_validate(job.spec)])
+        spec = JobSpec.model_validate(job.spec)
+        (columns,) = submissions.prepare(db, [spec])
+        submissions.keep_analyses(db, mine[0].owner, [spec])
     placed = []
     for row in mine:
         if row.experiment_id:

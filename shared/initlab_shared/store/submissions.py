@@ -37,6 +37,7 @@ def prepare(db: Connection, specs: Sequence[JobSpec]) -> list[Columns]:
 
 
 def prepare_analysis(db: Connection, spec: AnalysisSpec) -> Columns:
+    hold(db, Lock.REQUESTS)  # So that its weights are not deleted meanwhile.
     analyses.stored_weights(db, spec)
     return identity.analysis_columns(spec.model_dump())
 

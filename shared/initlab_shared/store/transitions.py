@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
 
+from initlab_shared.errors import Conflict
 from initlab_shared.results import (
     ACTIVE,
     HISTOGRAM_BINS,
@@ -25,7 +26,7 @@ from initlab_shared.results import (
 )
 from initlab_shared.results_analysis import AnalysisResult
 from initlab_shared.store import tables
-from initlab_shared.store.dialects import among, now, upsert
+from initlab_shared.store.dialects import among, json_number, now, upsert
 from initlab_shared.store.tables import jobs, owners, requests
 
 MOST_CRASHES = 3
@@ -173,10 +174,22 @@ def cancel_unwanted(db: Connection, job_ids: Sequence[int]) -> None:
 
 
 def delete_unwanted(db: Connection, job_ids: Sequence[int]) -> None:
-    """Delete those of these jobs that have no request left. Needs `Lock.REQUESTS`."""
+    """Delete those of these jobs that have no request left. Needs `Lock.REQUESTS`.
+
+    Raises `Conflict` if work under way draws on one, and the transaction must then be dropped.
+    """
     asked = exists().where(requests.c.job_id == jobs.c.id)
-    db.execute(delete(jobs).where(among(jobs.c.id, job_ids), ~asked))
+    unasked = delete(jobs).where(among(jobs.c.id, job_ids), ~asked).returning(jobs.c.id)
+    gone = [float(job_id) for job_id in db.scalars(unasked)]
     cancel_unwanted(db, job_ids)
+    for path in (("source", "job"), ("initializer", "analysis")) if gone else ():
+        needed = json_number(jobs.c.spec, path)
+        waiting = select(jobs.c.id, needed).where(jobs.c.state.in_(ACTIVE), among(needed, gone))
+        if found := db.execute(waiting.limit(1)).first():
+            raise Conflict(
+                f"{path[1].capitalize()} {found[1]:.0f} cannot be deleted until number {found[0]}, "
+                "which draws on it, has ended."
+            )
 
 
 def restart_as(db: Connection, job_id: int, columns: dict[str, Any]) -> None:
