@@ -64,7 +64,7 @@ def get_layers(
         if strange := set(layer) - names:
             raise Invalid(unknown("layer", min(strange), names), field="layer")
         items = [item for item in items if item["layer"] in layer]
-    if kinds := set(kind or ()):
+    if kinds := set[str](kind or ()):
         items = [item for item in items if item["kind"] in kinds]
     more = epoch is None and span.stop <= last
     return reply({"items": items, "next_cursor": str(span.stop) if more else None})

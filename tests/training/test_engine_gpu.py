@@ -36,7 +36,10 @@ def imitated(monkeypatch):
 
 @pytest.fixture
 def real():
-    return Trainer("gpu", lambda name: engine_support.images())
+    trainer = Trainer("gpu", lambda name: engine_support.images())
+    yield trainer
+    # Freed any later, its graphs would take the next test's cuBLAS workspace with them.
+    trainer._processor.free_memory()
 
 
 @pytest.fixture(params=["imitated", pytest.param("real", marks=pytest.mark.gpu)])
@@ -114,6 +117,18 @@ def test_a_faulty_graph_is_given_up_and_leaves_no_trace(gpu, monkeypatch, precis
 
     assert_same(train(spec, gpu), sound)
     assert step_of(gpu, spec).startswith(f"eager; gave up the CUDA graph ({reason}")
+
+
+def test_a_graph_that_trains_no_convolution_of_a_resnet_is_given_up(gpu, monkeypatch):
+    def skipping(self, draws, rate):
+        kernels = [each for each in self._learner.state().values() if each.dim() == 4]
+        before = [each.clone() for each in kernels]
+        STEP(self, draws, rate)
+        torch._foreach_copy_(kernels, before)
+
+    monkeypatch.setattr(graphs.Graphs, "step", skipping)
+    spec = job("resnet20", size=16, recipe={"epochs": 1, "batch_size": 16}, precision="bf16")
+    assert "4-d tensors off by" in step_of(gpu, spec)
 
 
 def test_a_long_queue_is_worth_compiling_unless_it_is_deterministic(gpu):

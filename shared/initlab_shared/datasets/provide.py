@@ -3,11 +3,11 @@
 import logging
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import httpx2
-from filelock import AcquireReturnProxy, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from initlab_shared.datasets import cifar10, synthetic
 from initlab_shared.datasets.cifar10 import Batches, DamagedData
@@ -87,7 +87,7 @@ def _staging(data_dir: Path, progress: Progress) -> Iterator[Path]:
         ) from error
 
 
-def _acquired(lock: FileLock, progress: Progress) -> AcquireReturnProxy:
+def _acquired(lock: FileLock, progress: Progress) -> AbstractContextManager[object]:
     """Waiting for another process's download counts as progress: it may take an hour."""
     while True:
         with suppress(Timeout):

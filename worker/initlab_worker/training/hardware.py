@@ -31,3 +31,14 @@ def detect(device: Device) -> Hardware:
     features = torch.cpu.get_capabilities()
     native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
     return Hardware("cpu", features.get("cpu_name") or platform.machine(), native, 0, version)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only the GPU's caching allocator has an error class for it. The rest tell by message."""
+    signs = (
+        "DefaultCPUAllocator",
+        "CUDA error: out of memory",
+        "_ALLOC_FAILED",
+        "ALLOCATION_FAILED",
+    )
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)

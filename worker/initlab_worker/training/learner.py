@@ -33,7 +33,7 @@ class Learner:
         self.network = network.to(data.device)
         # A plug-in may `view` its activations, which works only in the order that it expects.
         if not isinstance(spec.network, PluginNetwork):
-            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network.to(memory_format=torch.channels_last)
         self._keys = torch.zeros(spec.recipe.batch_size, dtype=torch.int32, device=data.device)
         self.twin = twin_of(network, partial(keyed, self._keys), *stand_ins).train()
         trained = {name: each for name, each in network.named_parameters() if each.requires_grad}

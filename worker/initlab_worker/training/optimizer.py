@@ -52,8 +52,8 @@ class Optimizer:
             )  # fmt: skip
         else:
             sgd(
-                weights, gradients, columns[0] if columns else [None] * len(weights),  # type: ignore[arg-type]
-                fused=True, lr=rate, weight_decay=self.weight_decay, maximize=False,  # type: ignore[arg-type]
+                weights, gradients, columns[0] if columns else [None] * len(weights),
+                fused=True, lr=rate, weight_decay=self.weight_decay, maximize=False,
                 momentum=self.momentum, dampening=0, nesterov=False,
             )  # fmt: skip
 

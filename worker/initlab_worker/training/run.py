@@ -87,7 +87,8 @@ class Run:
         return {"train_loss": loss, "train_accuracy": accuracy, "learning_rate": rates[-1]}
 
     def _test(self, epoch: int, beat: Callable[[], None]) -> dict[str, float]:
-        figures, twin = {}, self._learner.twin
+        figures: dict[str, float] = {}
+        twin = self._learner.twin
         mode = evaluating(twin) if epoch else batch_statistics(twin)
         size = self._lane.test_batch if epoch else UNTRAINED_TEST_BATCH
         with mode:

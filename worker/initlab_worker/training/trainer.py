@@ -20,7 +20,7 @@ from initlab_worker.training.checkpoints import DamagedCheckpoint
 from initlab_worker.training.cpu.processor import Cpu
 from initlab_worker.training.data import Resident
 from initlab_worker.training.gpu.card import Card
-from initlab_worker.training.hardware import detect
+from initlab_worker.training.hardware import detect, is_out_of_memory
 from initlab_worker.training.initializers import initialize_job
 from initlab_worker.training.lanes import Lane
 from initlab_worker.training.run import Run, use_threads
@@ -67,10 +67,7 @@ class Trainer:
                     run.resume(checkpoint)
                 yield run
         except RuntimeError as error:
-            # On a CPU, only the message tells.
-            if not isinstance(error, torch.OutOfMemoryError) and "DefaultCPUAllocator" not in str(
-                error
-            ):
+            if not is_out_of_memory(error):
                 raise
             traceback.clear_frames(error.__traceback__)
             self._processor.free_memory()

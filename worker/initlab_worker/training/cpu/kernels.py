@@ -32,7 +32,8 @@ def array(tensor: Tensor) -> Array:
 
 def set_threads(count: int) -> None:
     """For PyTorch and for these kernels."""
-    numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+    most = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    numba.set_num_threads(min(count, most))
     if count != torch.get_num_threads():
         torch.set_num_threads(count)
 

@@ -54,8 +54,10 @@ class Card:
         self._idle: list[_Kept] = []
         self._steps_seen: Counter[Hashable] = Counter()
         self._turns, self._books = threading.Lock(), threading.Lock()
-        # By default float32 convolutions keep only 10 bits of each factor's mantissa.
+        # By default float32 convolutions keep only 10 bits of each factor's mantissa, and
+        # bf16 products may be summed in bf16.
         torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 
     @contextmanager
     def lane(

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from initlab_shared.specs.initializers.classic import TorchDefault
 from initlab_shared.specs.networks import NetworkOptions
@@ -31,6 +31,11 @@ def _tame_weights(options: NetworkOptions) -> dict[str, Tensor]:
     """A job's own may be all zero, where any step passes, or explode, where none does."""
     network = build(options)
     initialize_job(network, TorchDefault(name="torch_default"), 0, torch.empty(0), None)
+    for module in network.modules():
+        # Far from zero, rounding flips few ReLUs. Otherwise the yardstick in bf16 is as long as a
+        # ResNet's whole update, and a step that trained no convolution would pass.
+        if isinstance(module, nn.BatchNorm2d):
+            nn.init.constant_(module.bias, 2)
     return network.state_dict()
 
 

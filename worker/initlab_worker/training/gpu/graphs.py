@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from weakref import WeakSet
 
@@ -23,11 +23,20 @@ def record(graph: torch.cuda.CUDAGraph, work: Callable[[], None]) -> None:
 
     `torch.cuda.graph` would wait for the whole device, and by default fail those threads' calls.
     """
-    graph.capture_begin(capture_error_mode="thread_local")
+    torch.cuda.empty_cache()  # Cached blocks cannot be released during a capture.
+    pool = torch.cuda.graph_pool_handle()
+    graph.capture_begin(pool, capture_error_mode="thread_local")
     try:
         work()
-    finally:
-        graph.capture_end()
+    except BaseException:
+        # Ending a spoilt capture raises a vaguer error, and older releases then leave the
+        # allocator drawing on the graph's pool.
+        with suppress(RuntimeError):
+            graph.capture_end()
+        with suppress(RuntimeError):
+            torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), pool)
+        raise
+    graph.capture_end()
 
 
 class Graphs:

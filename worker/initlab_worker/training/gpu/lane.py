@@ -12,8 +12,10 @@ from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.networks import PluginNetwork
 from initlab_worker.training.gpu.check import Check
 from initlab_worker.training.gpu.graphs import Graphs
+from initlab_worker.training.hardware import is_out_of_memory
 from initlab_worker.training.lanes import Beat, Lane
 from initlab_worker.training.learner import Learner
+from initlab_worker.training.plugins import seeded
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +45,7 @@ class GpuLane(Lane):
             beat()
         try:
             torch.backends.cudnn.deterministic = self._spec.deterministic
-            torch.backends.cudnn.benchmark = False
+            torch.backends.cudnn.benchmark = not self._spec.deterministic
             yield
         finally:
             self._turns.release()
@@ -59,7 +61,6 @@ class GpuLane(Lane):
         if self._prepared:
             return
         with self.turn(beat):
-            torch.backends.cudnn.benchmark = not self._spec.deterministic
             state = {name: tensor.clone() for name, tensor in self.learner.state().items()}
             self._choose_step(draws)
             self.learner.load(state)
@@ -74,9 +75,9 @@ class GpuLane(Lane):
             try:
                 self._capture(draws, sizes, compiled)
                 check.verify(self.step)
-            except torch.OutOfMemoryError:
-                raise
             except Exception as error:
+                if is_out_of_memory(error):
+                    raise
                 log.warning("Gave up the %s of %s", name, self._spec.network.name, exc_info=True)
                 given_up.append(f"gave up the {name} ({_first_line(error)})")
                 self._drop_graphs()
@@ -89,7 +90,7 @@ class GpuLane(Lane):
         self._graphs, (full, *short) = Graphs(self.learner), sizes
         if compiled:
             forward = torch.compile(self.learner.forward, fullgraph=True, dynamic=False)
-            with torch._dynamo.config.patch(recompile_limit=_MOST_COMPILED):
+            with _compiling():
                 self._graphs.capture(draws[:full], forward)
         for size in short if compiled else sizes:
             self._graphs.capture(draws[:size], None)
@@ -103,6 +104,18 @@ class GpuLane(Lane):
         """Call it with the turn held and the stream idle."""
         self._drop_graphs()
         del self.learner
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Dynamo compiles anew for each count of CPU threads, and rewinds the process's generator."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with seeded(0), torch._dynamo.config.patch(recompile_limit=_MOST_COMPILED):
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _first_line(error: Exception) -> str:
