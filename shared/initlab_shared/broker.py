@@ -22,6 +22,9 @@ _REDIS_CONSUMER = {
     "socket_connect_timeout": 2,
     "socket_keepalive": True,
     "health_check_interval": 10,
+    # Acknowledge in memory. An ack that times out in Redis keeps its place in the prefetch count
+    # for good, and a worker with one slot then never takes another message.
+    "ack_emulation": False,
 }
 
 

@@ -132,6 +132,7 @@ class Harness:
         self.lab.redis.child.send(signal.SIGSTOP)
         with self._timed("submission_without_redis"):
             self._submit()
+        self._pause()  # Twice, to outlast the workers' socket timeout often.
         self._wake_later(self.lab.redis.child)
 
     def crash_postgres(self, job, worker):

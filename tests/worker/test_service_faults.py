@@ -60,6 +60,7 @@ def test_without_redis_jobs_are_accepted_and_a_busy_worker_goes_on(lab, number):
     if number == signal.SIGKILL:
         lab.redis.start()
     else:
+        time.sleep(6)  # Past the worker's socket timeout, at the end of its task.
         lab.redis.child.send(signal.SIGCONT)
     late.finish_unharmed()
 
@@ -92,7 +93,7 @@ def test_messages_do_not_pile_up(lab):
         running.seen()
     assert waiting() <= len(queued) + 2
     lab.cancel_all()
-    until(lambda: not waiting() and not lab.broker.hlen("unacked"))
+    until(lambda: not waiting())
 
 
 def test_a_pickled_message_is_refused_unread(lab):

@@ -79,7 +79,7 @@ class Desk:
     def report(self, share: float | None) -> int:
         """Show progress and take in what the supervisor has said. Returns the threads to use."""
         if time.monotonic() - self._reported >= _REPORT_SECONDS:
-            self._pipe.send(Progress(share))
+            self._send(Progress(share))
             self._reported = time.monotonic()
             while self._pipe.poll():
                 match self._pipe.recv():
@@ -88,6 +88,12 @@ class Desk:
                     case Stop():
                         raise _Stop
         return self._threads
+
+    def _send(self, message: Progress | EpochDone) -> None:
+        try:
+            self._pipe.send(message)
+        except ConnectionError:  # The supervisor is gone, which is no crash of this job.
+            raise _Stop from None
 
     def _carry_out(self, order: Order) -> Outcome:
         self._threads, self._reported = order.threads, 0
@@ -133,7 +139,7 @@ class Desk:
                 due = time.monotonic() - saved >= self._settings.checkpoint_seconds
                 if due and 0 < done < epochs and not result.diverged:
                     state, saved = run.checkpoint(), time.monotonic()
-                self._pipe.send(EpochDone(result, run.provenance, layers, state))
+                self._send(EpochDone(result, run.provenance, layers, state))
                 if result.diverged:
                     return Trained(diverged=True, weights=None)
             keep = self._settings.weights_days and self._settings.weights_gigabytes

@@ -96,6 +96,7 @@ class Worker:
         for job in self._running.copy():
             with suppress(Lost):
                 job.attempt.write(transitions.hand_back)
+                log.info("job=%d was handed back", job.attempt.held.job_id)
         with suppress(*OUTAGES), self._database.write() as db:
             workers.retire(db, self.id)
 
