@@ -22,7 +22,6 @@ from initlab_worker.trainers import START_SECONDS, Slot, TrainerGone
 
 _POLL_SECONDS = 0.05
 _STOP_SECONDS = 1
-_SHARED_STOP_SECONDS = 30
 _STUCK_SECONDS = 1800
 
 
@@ -106,7 +105,8 @@ class Supervision:
 
     def _stop(self) -> None:
         """Ask first, which keeps the process warm and spares its other jobs."""
-        patience = _SHARED_STOP_SECONDS if self._slots.neighbours(self._slot) else _STOP_SECONDS
+        # On a GPU the answer can wait behind a neighbour that compiles.
+        patience = self._stall_seconds if self._slots.neighbours(self._slot) else _STOP_SECONDS
         deadline = time.monotonic() + patience
         with suppress(TrainerGone, TimeoutError):
             self._slot.send(Stop())
