@@ -25,6 +25,7 @@ def shared_lab(tmp_path_factory):
         redis.Redis.from_url(lab.redis.url) as lab.broker,
     ):
         lab.postgres, lab.worker = postgres, lab.start_api().start_worker()
+        assert lab.uninterrupted  # Now, while the services work.
         yield lab
 
 
