@@ -9,8 +9,10 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
-def pytest_configure():
+def pytest_configure(config):
     """No test may reach a database, broker or service that the user has configured."""
+    # Otherwise every test's worker, having a new home, would compile the kernels again.
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(config.rootpath / ".numba_cache"))
     for name in [name for name in os.environ if name.startswith("INITLAB_")]:
         del os.environ[name]
 
