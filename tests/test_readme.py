@@ -45,7 +45,7 @@ def test_the_readmes_requests_run(tmp_path, data_dir):
         verdict = group["arms"][1]["vs_baseline"]["verdict"]
         assert verdict != "pending"
         assert all(verdict in text for text in printed)
-        assert '"excess_kurtosis"' in run(stack, *reading)
+        assert "event: end" in run(stack, *reading)
 
         worker.stop()  # These two take a minute each, and the rest are only to be accepted.
         jobs = [json.loads(line) for line in run(stack, *full_size).splitlines()]

@@ -56,8 +56,7 @@ def test_the_exact_2_2_1_case():
     sgd = Updater(Optimizer("sgd", 0, 0), weights, dict.fromkeys(weights, 1.0))
     steps = [([0, 0], 0.25), ([0.02736397, 0.05472794], 0.46891175)]
     for step, (to_each_unit, from_each_unit) in enumerate(steps, 1):
-        nn.functional.binary_cross_entropy_with_logits(network(x), y).backward()
-        sgd.step(torch.tensor(1.0))
+        sgd.step(nn.functional.binary_cross_entropy_with_logits(network(x), y), torch.tensor(1.0))
         assert network[0].weight.tolist() == [pytest.approx(to_each_unit, abs=1e-7)] * 2
         assert network[2].weight.tolist() == [pytest.approx([from_each_unit] * 2, abs=1e-7)]
         assert observer.observe(step)[0][0].distinct_units == 1
