@@ -21,6 +21,7 @@ def test_the_same_spec_however_written_is_one_job(api, hand):
     as_he2016 = job["spec"]["recipe"] | {"preset": "he2016"}
     for same in (
         job["spec"],
+        job["spec"] | {"seed": 0.0, "dataset": job["spec"]["dataset"] | {"train_size": 3e2}},
         {"initializer": {"name": "nspl", "alpha": 2}, "recipe": {"learning_rate": 1.0}},
         {"initializer": "nspl", "recipe": as_he2016, "device": "cpu", "name": "again"},
     ):

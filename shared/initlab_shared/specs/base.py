@@ -44,13 +44,25 @@ class Spec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _suggest_field(cls, given: Any) -> Any:
+    def _check_names(cls, given: Any) -> Any:
         if isinstance(given, dict) and cls.model_config["extra"] == "forbid":
             names = {field.alias or name for name, field in cls.__pydantic_fields__.items()}
             for key in given:
                 if key not in names:
                     refuse(str(key)[:80], unknown("field", str(key), names))
+            return {key: _whole(value) for key, value in given.items()}
         return given
+
+
+def _whole(value: Any) -> Any:
+    """`3.0` and `5e3` are integers in JSON Schema. A float field takes them back as floats."""
+    if isinstance(value, list):
+        return [_whole(item) for item in value]
+    return (
+        int(value)
+        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+        else value
+    )
 
 
 def one_of(kinds: Mapping[str, type[Spec]], plugin: type[Spec]) -> PlainValidator:
