@@ -6,4 +6,5 @@ networks:
 initializers: [xavier_normal, he_normal, orthogonal, lsuv, fixup]
 baseline: he_normal
 recipe: paper
-seeds: 6
+# Where runs diverge a rank test decides, and for four contrasts it needs at least eight seeds.
+seeds: 9

@@ -352,3 +352,8 @@ def test_a_filter_ignores_cancelled_jobs_and_keeps_an_experiments_looks(api, han
     assert arms(api, "/v1/comparisons")["nspl"]["vs_baseline"]["verdict"] == "better"
     assert api.get("/v1/comparisons", experiment=1)["looks"] == 2
     assert fault(api.http.get(f"{path}/comparison?margin=0.5")) == "margin"
+
+
+def test_arms_that_both_always_diverge_get_no_interval(api, hand):
+    found = contrast(api, study(api, hand, lambda spec: [0.1, None]))
+    assert (found["difference"], found["ci"], found["verdict"]) == (0, None, "inconclusive")

@@ -62,7 +62,8 @@ def weigh(arm: Sample, baseline: Sample) -> Evidence:
     ranked = (ranks.signed_rank if paired else ranks.rank_sum)(a, b)
     tests = {rank_test: ranked.p_value}
     estimate = None
-    if has_spread(a) and has_spread(b):
+    # Between two arms that diverged on every seed, an interval would be made up.
+    if has_spread(a) and has_spread(b) and (arm.sound.any() or baseline.sound.any()):
         estimate = (t_tests.paired if paired else t_tests.welch)(a, b)
         estimate = _with_spread(estimate, arm.resolution, min(len(a), len(b)))
         tests[t_test] = t_tests.two_sided(estimate)

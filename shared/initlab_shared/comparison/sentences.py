@@ -21,11 +21,13 @@ def sentence(judgement: Judgement, metric: Metric, ahead: Outlook, scale: ScaleG
 
 
 def scale_note(evidence: Evidence, scale: ScaleGap) -> str:
-    size = f"{scale.ratio:.2g} times that" if isfinite(scale.ratio) else "far above that"
+    arm, baseline = evidence.arm.label, evidence.baseline.label
+    layers = f"{scale.differing} of {_count(scale.layers, 'layer')}"
+    if not scale.ratio or not isfinite(scale.ratio):
+        return f"{baseline if scale.ratio else arm} starts with no spread, and differs in {layers}."
     return (
-        f"The initial std of {evidence.arm.label} is {size} of {evidence.baseline.label} in "
-        f"{scale.differing} of {_count(scale.layers, 'layer')} (the median of those). "
-        "A claim about shape needs a Gaussian arm of the same scale."
+        f"The initial std of {arm} is {scale.ratio:.2g} times that of {baseline} in {layers} (the "
+        "median of those). A claim about shape needs a Gaussian arm of the same scale."
     )
 
 
