@@ -107,6 +107,7 @@ def memory(works: list[Workload], options: Namespace) -> None:
             for job in [client.submit(_mixed_job(work, seed)) for seed in range(first, last)]:
                 product.finished(client, job.id)
             # The trainer is by far the largest of the service's processes.
+            time.sleep(1)  # It tidies up after it has reported.
             held = max(each.memory_info().rss for each in psutil.Process().children(recursive=True))
             line = f"After {last} jobs the trainer holds {held / 1e6:,.0f} MB"
             if work.device == "gpu":

@@ -1,6 +1,8 @@
-"""Settings that libraries read only as a process starts, so the trainer's parent must set them."""
+"""How a trainer process uses memory and threads. Libraries read most of it only at start."""
 
+import ctypes
 import os
+import platform
 
 _MALLOC = (
     # By default glibc maps each large tensor afresh and the kernel zeroes it page by page.
@@ -29,3 +31,9 @@ _DEFAULTS = {
 def trainer_environment() -> dict[str, str]:
     """Variables to add to a trainer process's environment. The operator's own values win."""
     return {name: os.environ.get(name, value) for name, value in _DEFAULTS.items()}
+
+
+def release_free_memory() -> None:
+    """Within a job glibc keeps what is freed. Between jobs that would only hold their peak."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -11,6 +11,7 @@ from initlab_shared.datasets.images import Images
 from initlab_shared.errors import InitlabError, Unavailable
 from initlab_shared.settings import Settings
 from initlab_shared.specs.datasets import DatasetName
+from initlab_worker.environment import release_free_memory
 from initlab_worker.messages import (
     OUT_OF_MEMORY,
     Analyse,
@@ -75,6 +76,7 @@ class Desk:
                 if isinstance(order := self._pipe.recv(), Order):
                     self._pipe.send(self._carry_out(order))
                 del order
+                release_free_memory()
 
     def report(self, share: float | None) -> int:
         """Show progress and take in what the supervisor has said. Returns the threads to use."""
