@@ -1,5 +1,6 @@
 """`initlab api`. It takes the address to listen on, and the port."""
 
+import gc
 import logging
 import sys
 from contextlib import suppress
@@ -35,6 +36,7 @@ def main(host: str, port: int) -> None:
         ws="none",
         timeout_graceful_shutdown=3,
     )
+    gc.freeze()  # What start-up made stays for good, and large replies would have it scanned again.
     log.info("Starting on %s port %d", host, port)
     Server(config).run()
 

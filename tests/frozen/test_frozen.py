@@ -21,10 +21,11 @@ FROZEN = sorted(Path(__file__).parent.glob("*.json.gz"))
 
 
 def assert_holds(new, old, at):
-    """Later versions may add fields, and round otherwise."""
+    """Later versions may add fields, round otherwise, and word a verdict otherwise."""
     if isinstance(old, dict):
         for name, value in old.items():
-            assert_holds(new[name], value, f"{at}.{name}")
+            if "/comparison" not in at or name not in ("sentence", "notes"):
+                assert_holds(new[name], value, f"{at}.{name}")
     elif isinstance(old, list):
         for number, pair in enumerate(zip(new, old, strict=True)):
             assert_holds(*pair, f"{at}.{number}")

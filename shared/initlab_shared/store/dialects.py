@@ -33,8 +33,22 @@ Key = BigInteger().with_variant(Integer(), "sqlite")
 Json = JSON(none_as_null=True).with_variant(postgresql.JSONB(none_as_null=True), "postgresql")
 
 
+class _Array(TypeDecorator[Any]):
+    """psycopg gives finished lists, which SQLAlchemy would copy item by item."""
+
+    impl = ARRAY
+    cache_ok = True
+
+    def __init__(self, item: TypeEngine[Any], dimensions: int) -> None:
+        super().__init__(item, dimensions=dimensions)
+        self.item, self.dimensions = item, dimensions
+
+    def result_processor(self, dialect: Dialect, coltype: object) -> None:
+        return None
+
+
 def array_of(item: TypeEngine[Any], dimensions: int = 1) -> TypeEngine[Any]:
-    return ARRAY(item, dimensions=dimensions).with_variant(JSON(none_as_null=True), "sqlite")
+    return _Array(item, dimensions=dimensions).with_variant(JSON(none_as_null=True), "sqlite")
 
 
 class Moment(TypeDecorator[datetime]):
