@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from initlab_shared.store import transitions
+from tests.support import studies
 from tests.support.api import Hand, epoch_result
 from tests.support.pictured import HOSTILE, analyse, run_all
 from tests.support.stack import Stack
@@ -190,3 +191,28 @@ def test_the_policy_is_strict_and_only_the_pages_own_files_are_served(site):
     assert "immutable" in site.http.get(f"{root}/main.js").headers["cache-control"]
     for path in (f"{root}/%2e%2e/routes.py", f"{root}/index.html", "/assets/old/main.js"):
         assert site.http.get(path).status_code == 404
+
+
+@pytest.mark.parametrize("stack", ["sqlite"], indirect=True)
+def test_an_experiment_draws_quietly_after_each_of_its_first_runs(stack, hand, visit):
+    path = f"/experiments/{studies.submit(stack.start_api())['id']}"
+    for _ in range(3):
+        studies.train(hand, jobs=1)
+        tab = visit(stack.url, path)
+        tab.figure("curves")
+        tab.draw_all()
+        assert tab.complaints == []
+
+
+@pytest.mark.parametrize("stack", ["sqlite"], indirect=True)
+def test_pages_draw_quietly_while_the_first_runs_are_under_way(stack, hand, visit):
+    experiment = studies.submit(stack.start_api())
+    claims = [hand.claim(), hand.claim()]
+    for epoch in range(2):
+        for held in claims:
+            hand.record(held, epoch_result(epoch, train_loss=epoch or None))
+        for path in (f"/experiments/{experiment['id']}", f"/jobs/{held.job_id}"):
+            tab = visit(stack.url, path)
+            tab.figure("curves")
+            tab.draw_all()
+            assert tab.complaints == []

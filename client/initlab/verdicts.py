@@ -44,7 +44,10 @@ def _row(arm: Json, unit: str, with_rate: bool) -> list[object]:
     def amount(value: float | None, sign: str = "") -> str:
         if value is None:
             return ""
-        return f"{value * 100:{sign}.2f}" if unit == "accuracy" else f"{value:{sign}#.4g}"
+        # Accuracies often tie at the last digit, where rounding noise must not decide.
+        return (
+            f"{round(value * 100, 12):{sign}.2f}" if unit == "accuracy" else f"{value:{sign}#.4g}"
+        )
 
     versus = arm["vs_baseline"] or {}
     return [

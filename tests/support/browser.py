@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.data import missing
+
 _QUIET = ["--disable-gpu", "--disable-quic"]
 
 
@@ -62,7 +64,7 @@ class Visit:
 @pytest.fixture(scope="module")
 def browser():
     if not installed():
-        pytest.skip("Missing: chromium on PATH")
+        missing("chromium on PATH")
     expect.set_options(timeout=60_000)
     with chromium() as launched:
         yield launched

@@ -82,7 +82,9 @@ def _panel(
     hover = tooltip(
         arm_name="Arm", epoch="Epoch", value=axis, low="Interval from", high="Interval to", n="Runs"
     )
-    layers = [lines.interval_layer(x, y, tint, bars), *lines.line_layers(x, y, tint, hover)]
+    layers = lines.line_layers(x, y, tint, hover)
+    if any(row["low"] is not None for row in rows):
+        layers.insert(0, lines.interval_layer(x, y, tint, bars))
     if zero:
         rule = {"type": "rule", "color": chart.theme.muted, "strokeDash": [4, 3]}
         layers.insert(0, {"data": {"values": [{"value": 0}]}, "mark": rule, "encoding": {"y": y}})

@@ -128,6 +128,13 @@ def _panel(chart: Chart, labels: list[str], rows: list[Row], unit: Unit, x: Spec
         },
         *_row_words(narrow, width, chart.theme.paper),
     ]
+    # One seed has no interval, and Vega complains of a layer with nothing to place.
+    lacking = {field for field in ("low", "value") if all(mean[field] is None for mean in means)}
+    layers = [
+        each
+        for each in layers
+        if "data" in each or each["encoding"]["x"].get("field") not in lacking
+    ]
     layers = [each | {"encoding": each["encoding"] | {"y": y}} for each in layers]
     if x["scale"].get("zero", True):
         zero = {"type": "rule", "color": chart.theme.muted, "strokeDash": [4, 3]}

@@ -136,11 +136,9 @@ def _contrast(
     evidence = judged.evidence
     own, base = mean(evidence.arm.values), mean(evidence.baseline.values)
     difference = None if own is None or base is None else own - base
-    # Accuracies often tie at the last digit shown, where rounding noise must not decide.
-    in_points = difference is not None and metric.unit == "accuracy"
     return Contrast(
         difference=difference,
-        points=round(100 * (difference or 0), 12) if in_points else None,
+        points=100 * difference if difference is not None and metric.unit == "accuracy" else None,
         ratio=own / base if own is not None and base else None,
         ci=evidence.estimate.interval() if evidence.estimate else None,
         pairs=len(evidence.gaps),
