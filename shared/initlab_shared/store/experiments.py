@@ -6,7 +6,7 @@ from itertools import count, islice
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
-from sqlalchemy import Connection, Row, bindparam, delete, exists, insert, select, update
+from sqlalchemy import Connection, Row, delete, exists, insert, select, update
 
 from initlab_shared.errors import Conflict, Forbidden, Invalid, unknown
 from initlab_shared.results import ACTIVE, WITH_RESULT
@@ -18,6 +18,7 @@ from initlab_shared.store import submissions, transitions
 from initlab_shared.store.dialects import Lock, among, hold
 from initlab_shared.store.experiments_queries import CELL_STATE, find, job_ids, pinned_by, settled
 from initlab_shared.store.experiments_replies import Plan
+from initlab_shared.store.requests import repin
 from initlab_shared.store.tables import experiments, jobs, requests
 from initlab_shared.store.tokens import Caller
 
@@ -85,8 +86,7 @@ def retry(db: Connection, caller: Caller, experiment_id: int) -> Outcome:
         submissions.keep_analyses(db, experiment.owner, specs)
         again = submissions.place(db, experiment.owner, wanted, force=False)
         placed.update(zip((cell.id for cell in gone), again, strict=True))
-    repin = update(requests).where(requests.c.id == bindparam("request")).values(cancelled=False)
-    db.execute(repin, [{"request": key, "job_id": job} for key, (job, _) in placed.items()])
+    repin(db, {key: job for key, (job, _) in placed.items()})
     transitions.delete_unwanted(db, [cell.job_id for cell in gone])
     return Outcome(experiment_id, list(placed.values()))
 

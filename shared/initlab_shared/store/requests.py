@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, select, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, select, update
 
 from initlab_shared.errors import Conflict, Forbidden
 from initlab_shared.results import ACTIVE
@@ -55,7 +55,7 @@ def retry(db: Connection, caller: Caller, kind: str, job_id: int) -> tuple[int, 
     for row in mine:
         if row.experiment_id:
             placed += submissions.place(db, row.owner, [columns], force=False)
-            repin(db, row.id, placed[-1][0])
+            repin(db, {row.id: placed[-1][0]})
         else:
             personal = Personal(**{name: getattr(row, name) for name in Personal.model_fields})
             placed.append(submissions.submit(db, row.owner, columns, personal, force=False))
@@ -63,10 +63,10 @@ def retry(db: Connection, caller: Caller, kind: str, job_id: int) -> tuple[int, 
     return placed[0]
 
 
-def repin(db: Connection, request_id: int, job_id: int) -> None:
-    db.execute(
-        update(requests).where(requests.c.id == request_id).values(job_id=job_id, cancelled=False)
-    )
+def repin(db: Connection, job_ids: dict[int, int]) -> None:
+    """Renew each request, by its id, as one for the job given."""
+    renewed = update(requests).where(requests.c.id == bindparam("request")).values(cancelled=False)
+    db.execute(renewed, [{"request": key, "job_id": job} for key, job in job_ids.items()])
 
 
 def _callers(
