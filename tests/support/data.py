@@ -1,14 +1,15 @@
 """Fixtures for the datasets."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 from initlab_shared.datasets import cifar10, synthetic
 from initlab_shared.settings import Settings
 
-DATA_DIR = Settings().data_dir
-"""Read once, before the tests clear the environment of every INITLAB_ setting."""
+DATA_DIR = Path(os.environ.setdefault("TEST_DATA_DIR", str(Settings().data_dir)))
+"""conftest.py clears every INITLAB_ setting, so xdist's workers inherit it under another name."""
 
 
 def missing(what):
