@@ -15,9 +15,9 @@ import torch
 from safetensors.numpy import load_file
 
 from initlab_shared.specs.analyses import AnalysisSpec, Source
+from initlab_worker.trainer.weight_sources import fetch
 from initlab_worker.training.analysis import analyse
 from initlab_worker.training.analysis.tail import fit_tail
-from initlab_worker.weight_sources import fetch
 
 T = TypeVar("T")
 VALUES = 50_000

@@ -7,8 +7,12 @@ from contextlib import asynccontextmanager
 from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 
-from initlab_api import (
-    access,
+from initlab_api import access, openapi, problems
+from initlab_api.dependencies import check_parameters
+from initlab_api.figures import routes as figures
+from initlab_api.guards import Guards
+from initlab_api.page import routes as page
+from initlab_api.routes import (
     analyses,
     catalogues,
     comparisons,
@@ -20,13 +24,7 @@ from initlab_api import (
     jobs,
     measurements,
     metrics,
-    openapi,
-    problems,
 )
-from initlab_api.dependencies import check_parameters
-from initlab_api.figures import routes as figures
-from initlab_api.guards import Guards
-from initlab_api.page import routes as page
 from initlab_api.service import Service
 from initlab_shared.versions import RELEASE
 
@@ -72,7 +70,7 @@ def create_app(service: Service) -> FastAPI:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     service: Service = app.state.service
-    service.start_chores()
+    service.start_periodic_tasks()
     app.state.watcher = events.Watcher(service)
     polling = asyncio.create_task(app.state.watcher.poll())
     yield

@@ -12,9 +12,9 @@ from initlab_api.service import Service
 from initlab_shared import limits
 from initlab_shared.broker import CLASS_QUEUES
 from initlab_shared.errors import Invalid, unknown
-from initlab_shared.store.database import Database
-from initlab_shared.store.filters import JobFilter
-from initlab_shared.store.paging import Paging
+from initlab_shared.store.db.database import Database
+from initlab_shared.store.search.filters import JobFilter
+from initlab_shared.store.search.paging import Paging
 from initlab_shared.store.tokens import Caller
 
 # Dependencies are async so that each does not cost a trip through the thread pool.
@@ -36,7 +36,7 @@ async def _wake(service: ServiceDep) -> Callable[..., None]:
     def wake(device: str | None = None) -> None:
         """After the commit, tell the workers of a device class, or all, that there is work."""
         queues = [CLASS_QUEUES[device]] if device in CLASS_QUEUES else CLASS_QUEUES.values()
-        service.waker.wake(*queues)
+        service.notifier.wake(*queues)
 
     return wake
 
@@ -114,7 +114,7 @@ Member = Annotated[Caller, Depends(access.member)]
 PagingDep = Annotated[Paging, Depends(_paging)]
 FilterDep = Annotated[JobFilter, Depends(job_filter)]
 AnalysisFilterDep = Annotated[JobFilter, Depends(analysis_filter)]
-IdPath = Annotated[int, Path(ge=1, le=limits.LARGEST_ID, description="Its id.", examples=[1])]
+IdPath = Annotated[int, Path(ge=1, le=limits.MAX_ID, description="Its id.", examples=[1])]
 IdempotencyKey = Annotated[
     str | None,
     Header(

@@ -6,9 +6,10 @@ from fastapi import APIRouter, FastAPI
 from fastapi.routing import APIRoute
 
 from initlab_api.dependencies import filter_kind
-from initlab_api.problems import MEDIA_TYPE, Problem
-from initlab_shared.store import fields
-from initlab_shared.store.fields import JobField
+from initlab_api.problems import MEDIA_TYPE
+from initlab_shared.schemas.service import Problem
+from initlab_shared.store.search import fields
+from initlab_shared.store.search.fields import JobField
 
 DESCRIPTION = """\
 Does one weight initializer beat another, by how much, and why?

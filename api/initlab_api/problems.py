@@ -12,41 +12,19 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from initlab_shared.errors import InitlabError, unknown
-from initlab_shared.results import Record
-from initlab_shared.store.database import OUTAGES, outage_reason
+from initlab_shared.schemas.service import FieldError, Problem
+from initlab_shared.store.db.database import OUTAGES, outage_reason
 
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
-_MOST_ERRORS = 20
+_MAX_ERRORS = 20
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "5"},
     503: {"Retry-After": "2"},
 }
 _UNION_BRANCH = re.compile(r".*\[.*\]|(constrained-)?(int|float|str|bool)")
-
-
-class FieldError(Record):
-    field: str
-    """The dotted path in the body, or the name of the parameter or header."""
-    message: str
-    """What is wrong with it."""
-
-
-class Problem(Record):
-    """An error, as in RFC 9457."""
-
-    type: str = "about:blank"
-    """The status code says what kind of problem it is."""
-    title: str
-    """The status code's name."""
-    status: int
-    """The status code."""
-    detail: str
-    """What is wrong, and what to do about it."""
-    errors: list[FieldError]
-    """The fields at fault, if any is."""
 
 
 def problem(
@@ -77,9 +55,7 @@ def install(app: FastAPI) -> None:
             case InitlabError():
                 return explain(error)
             case RequestValidationError() | ValidationError():
-                return problem(
-                    422, fields=[_describe(one) for one in error.errors()[:_MOST_ERRORS]]
-                )
+                return problem(422, fields=[_describe(one) for one in error.errors()[:_MAX_ERRORS]])
             case HTTPException():
                 return problem(error.status_code, f"{error.detail}.", headers=error.headers)
         if isinstance(error, OUTAGES):

@@ -3,13 +3,14 @@
 import threading
 from ipaddress import ip_address
 
-from initlab_shared.artifacts import Artifacts
-from initlab_shared.broker import Waker
+from initlab_shared.broker import Notifier
 from initlab_shared.process import repeat
 from initlab_shared.settings import Settings
-from initlab_shared.store import idempotency, retention, schema, workers
-from initlab_shared.store.database import Database
-from initlab_shared.store.leases import LeaseWatch
+from initlab_shared.store import idempotency, retention, workers
+from initlab_shared.store.artifacts import Artifacts
+from initlab_shared.store.db import revision
+from initlab_shared.store.db.database import Database
+from initlab_shared.store.jobs.leases import LeaseWatch
 
 
 def is_loopback(host: str) -> bool:
@@ -26,13 +27,13 @@ class Service:
         """Whether a request without a token can ever be served."""
         self.database = Database(settings)
         with self.database.read() as db:
-            schema.require_current(db)
+            revision.require_current(db)
             self.artifacts = Artifacts(settings.artifacts, db)
             self.artifacts.mark(db)
-        self.waker = Waker(settings)
+        self.notifier = Notifier(settings)
         self.stopping = threading.Event()
 
-    def start_chores(self) -> None:
+    def start_periodic_tasks(self) -> None:
         lease = self.settings.lease_seconds
         LeaseWatch(self.database, lease).start(self.stopping)
         repeat(self._tidy, min(lease, 60), self.stopping)

@@ -12,7 +12,7 @@ import psutil
 from sqlalchemy import text
 
 from benchmarks.service import workload as w
-from initlab_shared.results import (
+from initlab_shared.schemas.results import (
     HISTOGRAM_BINS,
     STATISTICS,
     Epoch,
@@ -20,7 +20,8 @@ from initlab_shared.results import (
     Layer,
     LayerStatistics,
 )
-from initlab_shared.store import tables, transitions
+from initlab_shared.store.db import tables
+from initlab_shared.store.jobs import transitions
 from tests.support.api import PROVENANCE, Hand
 from tests.support.stack import Stack
 

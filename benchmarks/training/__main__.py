@@ -4,7 +4,7 @@ import argparse
 
 from benchmarks.training import costs, precision, speed
 from benchmarks.training.workload import Workload
-from initlab_worker.capacity import cores
+from initlab_worker.supervisor.capacity import cores
 from initlab_worker.training.hardware import detect
 
 _REPORTS = {

@@ -10,8 +10,8 @@ from typing import Any
 
 from benchmarks.training.workload import Workload
 from initlab import Client, embedded
+from initlab_shared.schemas.jobs import Job
 from initlab_shared.settings import Settings
-from initlab_shared.views import Job
 
 
 @contextmanager

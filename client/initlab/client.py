@@ -15,14 +15,14 @@ from initlab.connection import Connection
 from initlab.errors import InitlabError, Invalid
 from initlab.figures import Figure
 from initlab.references import COLLECTIONS, Kind, Reference
-from initlab_shared.catalogue import CatalogueEntry
-from initlab_shared.store.experiments_replies import (
+from initlab_shared.schemas.catalogue import CatalogueEntry
+from initlab_shared.schemas.experiments import (
     Experiment,
     ExperimentSummary,
     Plan,
     SubmittedExperiment,
 )
-from initlab_shared.views import (
+from initlab_shared.schemas.jobs import (
     Analysis,
     AnalysisSummary,
     Job,

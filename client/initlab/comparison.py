@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from initlab import terminal, verdicts
-from initlab_shared.comparison import replies
+from initlab_shared.schemas import comparisons
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Comparison(replies.Comparison):
+class Comparison(comparisons.Comparison):
     def frame(self) -> "DataFrame":
         """A row for each arm of each group. Its contrast is in the columns `vs_baseline.*`."""
         from pandas import json_normalize

@@ -7,9 +7,9 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import Connection
 
-from initlab_shared.store import schema
-from initlab_shared.store.database import Database
-from initlab_shared.store.dialects import Lock, hold
+from initlab_shared.store.db import revision
+from initlab_shared.store.db.database import Database
+from initlab_shared.store.db.dialects import Lock, advisory_lock
 
 
 def config(db: Connection) -> Config:
@@ -23,9 +23,9 @@ def upgrade(database: Database) -> None:
     with database.write() as db:
         if db.dialect.name == "postgresql":
             db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10min'")
-        hold(db, Lock.SCHEMA)
+        advisory_lock(db, Lock.SCHEMA)
         try:
             command.upgrade(config(db), "head")
         except CommandError:
-            schema.require_current(db)
+            revision.require_current(db)
             raise

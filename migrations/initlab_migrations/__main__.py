@@ -3,7 +3,7 @@
 from initlab_migrations import upgrade
 from initlab_shared.process import explained_exit
 from initlab_shared.settings import Settings
-from initlab_shared.store.database import Database
+from initlab_shared.store.db.database import Database
 
 if __name__ == "__main__":
     with explained_exit():

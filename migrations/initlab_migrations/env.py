@@ -4,8 +4,8 @@ from alembic import context
 from sqlalchemy import Connection
 
 from initlab_shared.settings import Settings
-from initlab_shared.store.database import Database
-from initlab_shared.store.tables import metadata
+from initlab_shared.store.db.database import Database
+from initlab_shared.store.db.tables import metadata
 
 
 def _run(db: Connection) -> None:

@@ -69,7 +69,7 @@ def _prepare_file(app: Celery, url: str) -> None:
         channel.session.commit()
 
 
-class Waker:
+class Notifier:
     """Sends messages from a thread of its own, so that nobody waits for a broker that is down.
 
     A message that is lost costs only time, because idle workers also look for work by themselves.
@@ -79,7 +79,7 @@ class Waker:
         self._app = celery_app(settings)
         self._pending: set[str] = set()
         self._changed = threading.Condition()
-        threading.Thread(target=self._send_forever, name="waker", daemon=True).start()
+        threading.Thread(target=self._send_forever, name="notifier", daemon=True).start()
 
     def wake(self, *queues: str) -> None:
         with self._changed:

@@ -1,4 +1,4 @@
-"""What our long-running processes have in common: background chores, and clean exits."""
+"""What our long-running processes have in common: periodic tasks, and clean exits."""
 
 import logging
 import sys
@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from initlab_shared.errors import InitlabError
 from initlab_shared.logs import redact
-from initlab_shared.store.database import OUTAGES, outage_reason
+from initlab_shared.store.db.database import OUTAGES, outage_reason
 
 log = logging.getLogger(__name__)
 
@@ -31,21 +31,21 @@ def explained_exit() -> Iterator[None]:
         sys.exit(f"INITLAB_{str(first['loc'][0]).upper()}: {first['msg']}.")
 
 
-def repeat(chore: Callable[[], object], seconds: float, stop: threading.Event) -> None:
-    """Do a chore in a thread until `stop`. No error ends it, and one that recurs is logged once."""
+def repeat(task: Callable[[], object], seconds: float, stop: threading.Event) -> None:
+    """Run a periodic task in a thread until `stop`. It survives errors, and logs each once."""
 
     def loop() -> None:
         last = None
         while not stop.is_set():
             try:
-                chore()
+                task()
                 last = None
             except Exception as error:
                 known = isinstance(error, (*OUTAGES, InitlabError))
                 message = outage_reason(error) if isinstance(error, OUTAGES) else str(error)
                 if message != last:
-                    log.warning("%s: %s", chore.__name__, message, exc_info=not known)
+                    log.warning("%s: %s", task.__name__, message, exc_info=not known)
                 last = message
             stop.wait(seconds)
 
-    threading.Thread(target=loop, name=chore.__name__, daemon=True).start()
+    threading.Thread(target=loop, name=task.__name__, daemon=True).start()

@@ -8,11 +8,11 @@ from safetensors import SafetensorError, safe_open
 
 from initlab_shared.errors import Invalid
 
-MOST_LAYERS = 1_000
-MOST_WEIGHTS_IN_A_LAYER = 1 << 28
-MOST_DIMENSIONS = 5
-LONGEST_NAME = 200
-LARGEST_HEADER = 4 << 20
+MAX_LAYERS = 1_000
+MAX_WEIGHTS_IN_A_LAYER = 1 << 28
+MAX_DIMENSIONS = 5
+MAX_NAME_LENGTH = 200
+MAX_HEADER_BYTES = 4 << 20
 
 _FLOATS = ("F32", "F16", "BF16")
 _NEVER_UNPICKLED = (
@@ -35,16 +35,16 @@ def layers_among(shapes: Mapping[str, Sequence[int]]) -> list[str]:
             "There are no conv or linear weights: "
             "no float32, float16 or bfloat16 tensor has two or more dimensions."
         )
-    if len(names) > MOST_LAYERS:
-        raise Invalid(f"There are {len(names):,} layers, and the limit is {MOST_LAYERS:,}.")
+    if len(names) > MAX_LAYERS:
+        raise Invalid(f"There are {len(names):,} layers, and the limit is {MAX_LAYERS:,}.")
     for name in names:
-        if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
+        if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
             raise Invalid(
-                f"A tensor's name must be 1 to {LONGEST_NAME} printable characters: {name[:80]!r}."
+                f"Tensor names take 1 to {MAX_NAME_LENGTH} printable characters: {name[:80]!r}."
             )
-        if (count := math.prod(shapes[name])) > MOST_WEIGHTS_IN_A_LAYER:
+        if (count := math.prod(shapes[name])) > MAX_WEIGHTS_IN_A_LAYER:
             raise Invalid(
-                f"{name!r} has {count:,} weights, and the limit is {MOST_WEIGHTS_IN_A_LAYER:,}."
+                f"{name!r} has {count:,} weights, and the limit is {MAX_WEIGHTS_IN_A_LAYER:,}."
             )
     return names
 
@@ -52,7 +52,7 @@ def layers_among(shapes: Mapping[str, Sequence[int]]) -> list[str]:
 def _is_layer(name: str, shape: Sequence[int]) -> bool:
     if len(shape) == 3 and not name.endswith("weight"):  # A class token or a position embedding.
         return False
-    return 2 <= len(shape) <= MOST_DIMENSIONS and 0 not in shape
+    return 2 <= len(shape) <= MAX_DIMENSIONS and 0 not in shape
 
 
 def layers_in(path: Path) -> list[str]:
@@ -79,8 +79,8 @@ def _fault_at_start(path: Path) -> str | None:
     with path.open("rb") as file:
         start = file.read(256)
     if start[8:9] == b"{":
-        if int.from_bytes(start[:8], "little") > LARGEST_HEADER:
-            return f"Its header is larger than the limit of {LARGEST_HEADER >> 20} MiB."
+        if int.from_bytes(start[:8], "little") > MAX_HEADER_BYTES:
+            return f"Its header is larger than the limit of {MAX_HEADER_BYTES >> 20} MiB."
         return None
     for signature, fault in _OTHER_FORMATS.items():
         if start.lstrip().startswith(signature):

@@ -9,7 +9,8 @@ from sqlalchemy import select
 from initlab_api.app import create_app
 from initlab_api.service import Service
 from initlab_shared.logs import redact
-from initlab_shared.store import tables, tokens
+from initlab_shared.store import tokens
+from initlab_shared.store.db import tables
 from tests.support.stack import TINY
 
 pytestmark = pytest.mark.parametrize("stack", ["sqlite"], indirect=True)

@@ -6,9 +6,10 @@ from fastapi.testclient import TestClient
 from initlab_api.app import create_app
 from initlab_api.service import Service
 from initlab_shared import versions
-from initlab_shared.results import Epoch, EpochResult, Layer, LayerStatistics, Provenance
-from initlab_shared.store import queue, transitions, workers
-from initlab_shared.store.workers import Profile
+from initlab_shared.schemas.results import Epoch, EpochResult, Layer, LayerStatistics, Provenance
+from initlab_shared.schemas.workers import Profile
+from initlab_shared.store import workers
+from initlab_shared.store.jobs import queue, transitions
 
 PROVENANCE = Provenance(
     code_version="1",

@@ -5,7 +5,7 @@ import torch
 from pydantic import TypeAdapter
 from scipy import stats
 
-from initlab_shared.results_analysis import QUANTILE_LEVELS, LayerQuantiles
+from initlab_shared.schemas.analyses import QUANTILE_LEVELS, LayerQuantiles
 from initlab_shared.specs.initializers import Initializer
 from initlab_shared.specs.networks import Network
 from initlab_worker.training.initializers import initialize_job

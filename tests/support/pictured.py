@@ -3,9 +3,9 @@
 import math
 import random
 
-from initlab_shared.results import Epoch, EpochResult, Layer, LayerStatistics
-from initlab_shared.results_analysis import AnalysedLayer, AnalysisResult, LogLogPlot, Plot
-from initlab_shared.store import transitions
+from initlab_shared.schemas.analyses import AnalysedLayer, AnalysisResult, LogLogPlot, Plot
+from initlab_shared.schemas.results import Epoch, EpochResult, Layer, LayerStatistics
+from initlab_shared.store.jobs import transitions
 from tests.support.api import PROVENANCE
 from tests.support.studies import accepted
 

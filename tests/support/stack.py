@@ -7,10 +7,10 @@ import httpx2
 import pytest
 
 import initlab_migrations
-from initlab_shared.results import ACTIVE
+from initlab_shared.schemas.results import ACTIVE
 from initlab_shared.settings import Settings
 from initlab_shared.store import tokens
-from initlab_shared.store.database import Database
+from initlab_shared.store.db.database import Database
 from tests.support.data import DATA_DIR
 from tests.support.processes import Child, answers, free_port, until
 from tests.support.servers import Redis

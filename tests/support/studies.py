@@ -1,6 +1,6 @@
 """Experiments whose results the test makes up, stored through a worker's own transitions."""
 
-from initlab_shared.store import queue, transitions
+from initlab_shared.store.jobs import queue, transitions
 from tests.support.api import LAYERS, PROVENANCE, epoch_result
 
 GRID = {

@@ -9,7 +9,7 @@ from initlab_shared import broker
 from initlab_shared.logs import configure_logging
 from initlab_shared.process import explained_exit
 from initlab_shared.settings import Settings
-from initlab_worker.worker import Worker
+from initlab_worker.supervisor.worker import Worker
 
 _STOP_SECONDS = 8
 """Within the 10 s that Docker allows. Jobs that are not back by then follow when leases end."""

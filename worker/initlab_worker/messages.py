@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from initlab_shared.results import EpochResult, Layer, Provenance
-from initlab_shared.results_analysis import AnalysisResult, LayerQuantiles
+from initlab_shared.schemas.analyses import AnalysisResult, LayerQuantiles
+from initlab_shared.schemas.results import EpochResult, Layer, Provenance
 from initlab_shared.specs.analyses import AnalysisSpec
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.plugins import Plugin

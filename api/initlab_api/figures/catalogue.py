@@ -7,17 +7,17 @@ from typing import Any
 from sqlalchemy import Connection
 
 from initlab_api.figures import curves, depth, histograms, intervals, job_curves, tables, trained
-from initlab_api.figures.markup import Table
-from initlab_api.figures.options import ExperimentOptions, JobOptions, Look
+from initlab_api.figures.options import ChartOptions, ExperimentOptions, JobOptions
 from initlab_api.figures.study import Study
 from initlab_api.figures.style import Spec
+from initlab_shared.schemas.figures import Table
 
 
 @dataclass(frozen=True)
 class Subject:
     noun: str
     collection: str
-    options: type[Look]
+    options: type[ChartOptions]
     load: Callable[[Connection, int, Any], Any]
     """From an id and the options to what the figures and tables take."""
     figures: Mapping[str, Callable[[Any], Spec]]
@@ -54,7 +54,7 @@ SUBJECTS = (
     Subject(
         "analysis",
         "analyses",
-        Look,
+        ChartOptions,
         trained.Trained.of_analysis,
         {"distributions": trained.distributions, "loglog": trained.loglog, "fit": trained.fit},
         {"layers": tables.fits},

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from initlab_api.figures.options import Look
+from initlab_api.figures.options import ChartOptions
 from initlab_api.figures.style import CHARACTER_WIDTH, THEMES, Spec, colour
 from initlab_shared.errors import Invalid, unknown
 
@@ -22,7 +22,7 @@ _GAP = 20
 class Chart:
     """Collects the words of one figure while its panels are built."""
 
-    def __init__(self, look: Look) -> None:
+    def __init__(self, look: ChartOptions) -> None:
         self.look, self.theme = look, THEMES[look.theme]
         self.remarks: list[str] = []
         """Sentences for the end of the caption, such as what was left out."""

@@ -2,11 +2,11 @@
 
 from initlab_api.figures import lines
 from initlab_api.figures.chart import Chart, tooltip
-from initlab_api.figures.intervals import MOST_GROUPS
-from initlab_api.figures.numbers import rounded
+from initlab_api.figures.intervals import MAX_GROUPS
 from initlab_api.figures.study import Study
 from initlab_api.figures.style import Spec, name_of, unit_of
-from initlab_shared.comparison.replies import GroupCurves
+from initlab_shared.comparison.formatting import rounded
+from initlab_shared.schemas.comparisons import GroupCurves
 
 
 def curves(study: Study) -> Spec:
@@ -23,7 +23,7 @@ def difference_curves(study: Study) -> Spec:
 
 def _mean_curves(study: Study, score: str, differences: bool) -> Spec:
     chart, found, unit = Chart(study.options), study.curves(), unit_of(score)
-    name, groups = name_of(score), chart.some(found.groups, MOST_GROUPS, "groups")
+    name, groups = name_of(score), chart.some(found.groups, MAX_GROUPS, "groups")
     title, axis = f"{name} by epoch", f"{name} ({unit.of_value})"
     caption = "The mean of each arm over its seeds, with its 95% interval."
     if differences:

@@ -2,13 +2,13 @@
 
 from initlab_api.figures import lines
 from initlab_api.figures.chart import Chart, number, tooltip
-from initlab_api.figures.numbers import rounded
 from initlab_api.figures.study import Study
 from initlab_api.figures.style import CHARACTER_WIDTH, Spec, name_of
-from initlab_shared.comparison.replies import GroupLayers
+from initlab_shared.comparison.formatting import rounded
+from initlab_shared.schemas.comparisons import GroupLayers
 
-_MOST_EPOCHS = 41
-_MOST_CELLS = 30_000
+_MAX_EPOCHS = 41
+_MAX_CELLS = 30_000
 
 
 def signal(study: Study) -> Spec:
@@ -49,7 +49,7 @@ def _by_depth(study: Study, statistic: str, title: str) -> Spec:
 def heatmap(study: Study) -> Spec:
     chart, statistic = Chart(study.options), study.options.statistic
     planned = range(study.first_group()[1].recipe["epochs"] + 1)
-    epochs = chart.some(planned, _MOST_EPOCHS, "epochs")
+    epochs = chart.some(planned, _MAX_EPOCHS, "epochs")
     group = study.layers(statistic, epochs)
     names, rows = _rows(study, group, statistic)
     title = f"{name_of(statistic)} by layer and epoch"
@@ -57,7 +57,7 @@ def heatmap(study: Study) -> Spec:
     if not rows:
         return chart.finish(title, caption, None)
     arms = sorted({row["arm"] for row in rows})
-    most = max(2, _MOST_CELLS // (len(arms) * len(epochs)))
+    most = max(2, _MAX_CELLS // (len(arms) * len(epochs)))
     depths = chart.some(range(1, len(names) + 1), most, "layers")
     kept = set(depths)
     rows = [row for row in rows if row["depth"] in kept]

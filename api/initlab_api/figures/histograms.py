@@ -1,13 +1,13 @@
 """Distributions of weights: each initializer's own, and a job's as it trains."""
 
 from initlab_api.figures.chart import Chart, chosen, number, tooltip
-from initlab_api.figures.numbers import rounded
 from initlab_api.figures.study import Study
 from initlab_api.figures.style import Spec, colour
-from initlab_shared.store import measurements
-from initlab_shared.store.listing import View
+from initlab_shared.comparison.formatting import rounded
+from initlab_shared.store.search import measurements
+from initlab_shared.store.search.listing import View
 
-MOST_LAYERS = 60
+MAX_LAYERS = 60
 WEIGHT_AXIS = number(
     "x", "Weight", axis={"tickCount": 3, "format": ".2~g", "grid": False}, scale={"nice": False}
 )
@@ -21,7 +21,7 @@ def initial(study: Study) -> Spec:
     names: list[str] = []
     rows, layers = [], set()
     for arm in group.arms:
-        run = next((run for run in arm.runs if run.has_figures), None)
+        run = next((run for run in arm.runs if run.has_epochs), None)
         if run and (found := _layers(study, run.job_id, 0)):
             layer = max(found, key=lambda each: (each["kind"] == "conv", each["count"]))
             shared = {"panel": len(names), "colour": colour(study.labels.index(arm.label))}
@@ -50,7 +50,7 @@ def histograms(study: Study) -> Spec:
     stored = range(0 if run.epoch is None else run.epoch + 1)
     epochs = chart.some(stored, 16 if study.options.layer else 5, "epochs")
     found = [layer for epoch in epochs for layer in _layers(study, run.job_id, epoch)]
-    names = chart.some(list(dict.fromkeys(each["layer"] for each in found)), MOST_LAYERS, "layers")
+    names = chart.some(list(dict.fromkeys(each["layer"] for each in found)), MAX_LAYERS, "layers")
     rows = [
         {"panel": names.index(layer["layer"]), "epoch": layer["epoch"]}
         | {"x": point["x"], "density": point["density"]}

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from initlab_api.figures.chart import Chart, number, tooltip, wrap
-from initlab_api.figures.numbers import fixed, rounded
 from initlab_api.figures.study import Study
 from initlab_api.figures.style import CHARACTER_WIDTH, UNITS, Spec, Unit, colour, name_of
-from initlab_shared.comparison.replies import ArmResult, Comparison, GroupResult
+from initlab_shared.comparison.formatting import fixed, rounded
+from initlab_shared.schemas.comparisons import ArmResult, Comparison, GroupResult
 
-MOST_GROUPS = 12
+MAX_GROUPS = 12
 _NOTE_WIDTH = 125
 _SIGNED = {"labelExpr": "datum.value ? format(datum.value, '+.6~g') : '0'"}
 _NARROW = 520
@@ -85,7 +85,7 @@ def _groups(
     x: Spec,
 ) -> Spec | None:
     panels, crosses = [], False
-    for group in chart.some(comparison.groups, MOST_GROUPS, "groups"):
+    for group in chart.some(comparison.groups, MAX_GROUPS, "groups"):
         rows = [found for arm in study.shown(group.arms) if (found := row(group, arm))]
         if any(each.dots for each in rows):
             panel = _panel(chart, study.labels, rows, UNITS[comparison.unit], x)

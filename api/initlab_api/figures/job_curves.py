@@ -2,10 +2,10 @@
 
 from initlab_api.figures import lines
 from initlab_api.figures.chart import Chart, side_by_side, tooltip
-from initlab_api.figures.numbers import rounded
 from initlab_api.figures.study import Study
 from initlab_api.figures.style import UNITS, Spec, colour
-from initlab_shared.store import measurements
+from initlab_shared.comparison.formatting import rounded
+from initlab_shared.store.search import measurements
 
 _DASHES = {"test": [1, 0], "train": [6, 4], "validation": [2, 2]}
 _CAPTION = "Training figures are means over the epoch's own batches. Epoch 0 is before training."

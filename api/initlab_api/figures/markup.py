@@ -1,12 +1,9 @@
 """A table of finished cells, and how Markdown and LaTeX write it."""
 
 import re
-from typing import Literal
 
 from initlab_api.figures.chart import printable
-from initlab_shared.results import Record
-
-Kind = Literal["text", "number", "group", "arm", "verdict"]
+from initlab_shared.schemas.figures import Table
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$!#]|(?<![^\W_])_|_(?![^\W_])")
 """An underscore between letters, as in `he_normal`, starts no emphasis."""
@@ -29,26 +26,6 @@ _LATEX = str.maketrans(
         "—": "---",
     }
 )
-
-
-class Column(Record):
-    """A column of a table."""
-
-    title: str
-    """Its heading, with the unit."""
-    kind: Kind = "number"
-    """What its cells hold."""
-
-
-class Table(Record):
-    """A table whose cells are ready to show."""
-
-    caption: str
-    """What it shows."""
-    columns: list[Column]
-    """From left to right."""
-    rows: list[list[str]]
-    """A cell for each column."""
 
 
 def markdown(table: Table) -> str:

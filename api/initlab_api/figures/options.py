@@ -4,15 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from initlab_shared.comparison.questions import (
-    ComparisonQuestion,
-    EpochNumber,
-    Question,
-    Statistic,
-)
+from initlab_shared.specs.questions import ComparisonQuestion, EpochNumber, Question, Statistic
 
 
-class Look(Question):
+class ChartOptions(Question):
     width: int = Field(760, ge=260, le=2_400)
     """About how wide the figure is, in pixels. Panels wrap to fit."""
     theme: Literal["light", "dark"] = "light"
@@ -23,7 +18,7 @@ class Look(Question):
     """In figures of distributions: only this layer. Repeat the parameter for several."""
 
 
-class JobOptions(Look):
+class JobOptions(ChartOptions):
     statistic: Statistic = "gradient_norm"
     """The layer statistic that `heatmap` shows."""
     layer_epoch: EpochNumber = 0

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from initlab_api.figures.style import Spec
 from initlab_shared.errors import TooMany, Unavailable
 
-_MOST_WAITING = 32
+_MAX_WAITING = 32
 
 
 class Renderer:
@@ -22,7 +22,7 @@ class Renderer:
         self._idle_seconds, self._patience_seconds = idle_seconds, patience_seconds
         # A queue of its own, so that waiting figures take no thread from other requests.
         self._queue = ThreadPoolExecutor(1, "renderer")
-        self._places = threading.Semaphore(_MOST_WAITING)
+        self._places = threading.Semaphore(_MAX_WAITING)
         self._lock = threading.Lock()
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._expiry: threading.Timer | None = None
@@ -30,7 +30,7 @@ class Renderer:
     async def render(self, form: str, spec: Spec | None = None) -> bytes:
         """A figure as `svg`, `png` or `pdf`. Without a figure, the browser's script."""
         if not self._places.acquire(blocking=False):
-            raise TooMany(f"The limit of {_MOST_WAITING} figures waiting to be drawn is reached.")
+            raise TooMany(f"The limit of {_MAX_WAITING} figures waiting to be drawn is reached.")
         try:
             return await asyncio.wrap_future(self._queue.submit(self._ask, form, spec))
         finally:

@@ -9,13 +9,14 @@ from starlette.concurrency import run_in_threadpool
 from initlab_api.dependencies import DatabaseDep, IdPath
 from initlab_api.figures import markup
 from initlab_api.figures.catalogue import SUBJECTS, Subject
-from initlab_api.figures.options import Look
+from initlab_api.figures.options import ChartOptions
 from initlab_api.figures.renderer import RENDERER
 from initlab_api.figures.study import Study
 from initlab_api.figures.style import colour
 from initlab_api.replies import reply
-from initlab_shared.results import STATISTICS, Record
-from initlab_shared.store.database import Database
+from initlab_shared.schemas.figures import ArmColour, Index, Table
+from initlab_shared.schemas.results import STATISTICS
+from initlab_shared.store.db.database import Database
 
 T = TypeVar("T")
 
@@ -35,35 +36,11 @@ TableFormat = Annotated[
 ]
 
 
-class ArmColour(Record):
-    """The colour that an arm has in every figure."""
-
-    label: str
-    """The arm's label."""
-    colour: str
-    """As `#rrggbb`."""
-
-
-class Index(Record):
-    """What can be drawn."""
-
-    figures: list[str]
-    """Names for `figures/{name}.svg`, `.png`, `.pdf` and `.json`."""
-    tables: list[str]
-    """Names for `tables/{name}.md`, `.tex` and `.json`."""
-    colours: list[ArmColour] = []  # noqa: RUF012
-    """One for each arm."""
-    groups: list[str] = []  # noqa: RUF012
-    """The labels that `group` takes."""
-    statistics: list[str] = []  # noqa: RUF012
-    """The names that `statistic` takes."""
-
-
 def _add_routes(subject: Subject) -> None:
     at, noun = f"/v1/{subject.collection}/{{id}}", subject.noun
     options: Any = Annotated[subject.options, Query()]
 
-    def build(database: Database, id: int, asked: Look, make: Callable[[Any], T]) -> T:
+    def build(database: Database, id: int, asked: ChartOptions, make: Callable[[Any], T]) -> T:
         with database.read() as db:
             return make(subject.load(db, id, asked))
 
@@ -92,7 +69,7 @@ def _add_routes(subject: Subject) -> None:
     @router.get(
         f"{at}/tables/{{name}}.{{format}}",
         name=f"get_{noun}_table",
-        response_model=markup.Table,
+        response_model=Table,
         responses=_of(_TEXTS),
     )
     def get_table(

@@ -11,10 +11,9 @@ from initlab_shared.comparison import runs
 from initlab_shared.comparison.compare import compare
 from initlab_shared.comparison.curves import mean_curves
 from initlab_shared.comparison.groups import headings
-from initlab_shared.comparison.labels import arm_label
 from initlab_shared.comparison.layers import mean_layers
-from initlab_shared.comparison.questions import LayersQuestion
-from initlab_shared.comparison.replies import (
+from initlab_shared.comparison.runs import Arm, Group, Run, Selection
+from initlab_shared.schemas.comparisons import (
     ArmCurves,
     ArmResult,
     Comparison,
@@ -22,9 +21,11 @@ from initlab_shared.comparison.replies import (
     GroupLayers,
     MeanCurves,
 )
-from initlab_shared.comparison.runs import Arm, Group, Run, Selection
-from initlab_shared.results import WITH_RESULT, State
-from initlab_shared.store import experiments_queries, listing
+from initlab_shared.schemas.results import WITH_RESULT, State
+from initlab_shared.specs.labels import arm_label
+from initlab_shared.specs.questions import LayersQuestion
+from initlab_shared.store.experiments import queries
+from initlab_shared.store.search import listing
 
 AnyArm = TypeVar("AnyArm", Arm, ArmResult, ArmCurves)
 AnyGroup = TypeVar("AnyGroup", bound=GroupHeading)
@@ -96,6 +97,4 @@ class Study:
 
 
 def _labels(db: Connection, experiment_id: int) -> list[str]:
-    return [
-        arm["label"] for arm in experiments_queries.find(db, experiment_id).grid["initializers"]
-    ]
+    return [arm["label"] for arm in queries.find(db, experiment_id).grid["initializers"]]

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-from initlab_api.figures.markup import Column, Kind, Table
-from initlab_api.figures.numbers import MISSING, fixed, interval, significant
 from initlab_api.figures.study import Study
 from initlab_api.figures.style import UNITS, Unit, name_of, unit_of
 from initlab_api.figures.trained import Trained
-from initlab_shared.comparison.replies import ArmResult
-from initlab_shared.results import SCORES
-from initlab_shared.store import measurements
+from initlab_shared.comparison.formatting import MISSING, fixed, interval, significant
+from initlab_shared.schemas.comparisons import ArmResult
+from initlab_shared.schemas.figures import Column, ColumnKind, Table
+from initlab_shared.schemas.results import SCORES
+from initlab_shared.store.search import measurements
 
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, ColumnKind] = {
     "Group": "group",
     "Arm": "arm",
     "Verdict": "verdict",
@@ -63,7 +63,7 @@ def _contrast(arm: ArmResult, unit: Unit, baseline: str | None) -> list[str]:
 
 def weights(study: Study) -> Table:
     label, group = study.first_group()
-    run = next((run for arm in group.arms for run in arm.runs if run.has_figures), None)
+    run = next((run for arm in group.arms for run in arm.runs if run.has_epochs), None)
     found = measurements.layers(study.db, run.job_id, range(1), ()) if run else []
     layers = [layer for layer in found if layer["kind"] != "norm"]
     rows = [

@@ -8,12 +8,13 @@ from sqlalchemy import Connection
 
 from initlab_api.figures import lines
 from initlab_api.figures.chart import Chart, chosen, number, tooltip
-from initlab_api.figures.histograms import DENSITY_AXIS, MOST_LAYERS, WEIGHT_AXIS
-from initlab_api.figures.numbers import fixed, rounded
-from initlab_api.figures.options import Look
+from initlab_api.figures.histograms import DENSITY_AXIS, MAX_LAYERS, WEIGHT_AXIS
+from initlab_api.figures.options import ChartOptions
 from initlab_api.figures.style import Spec
-from initlab_shared.results_analysis import AnalysedLayer, Plot
-from initlab_shared.store import analyses, listing
+from initlab_shared.comparison.formatting import fixed, rounded
+from initlab_shared.schemas.analyses import AnalysedLayer, Plot
+from initlab_shared.store.jobs import analyses
+from initlab_shared.store.search import listing
 
 _SERIES = {
     "density": "Weights",
@@ -27,10 +28,10 @@ _NOISE = "Noise has the layer's root mean square."
 @dataclass(frozen=True)
 class Trained:
     layers: list[AnalysedLayer]
-    options: Look
+    options: ChartOptions
 
     @classmethod
-    def of_analysis(cls, db: Connection, id: int, options: Look) -> Self:
+    def of_analysis(cls, db: Connection, id: int, options: ChartOptions) -> Self:
         listing.find(db, "analysis", id)
         stored = (analyses.result(db, id) or {"layers": []})["layers"]
         places = chosen([layer["layer"] for layer in stored], options.layer, "layer")
@@ -110,7 +111,7 @@ def _panels(
     """The weights with this mark, and the plots' other series as lines."""
     if not plots:
         return None
-    plots = chart.some(plots, MOST_LAYERS, "layers")
+    plots = chart.some(plots, MAX_LAYERS, "layers")
     rows: list[Spec] = [
         {"panel": panel, "series": series, "x": plot.x, "density": _within_sight(plot, name)}
         for panel, (_, plot) in enumerate(plots)

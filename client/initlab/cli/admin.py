@@ -19,15 +19,15 @@ if TYPE_CHECKING:
 def _database(write: bool = False) -> Iterator["Connection"]:
     from initlab_shared.process import explained_exit
     from initlab_shared.settings import Settings
-    from initlab_shared.store import schema
-    from initlab_shared.store.database import Database
+    from initlab_shared.store.db import revision
+    from initlab_shared.store.db.database import Database
 
     with (
         explained_exit(),
         closing(Database(Settings())) as database,
         database.write() if write else database.read() as db,
     ):
-        schema.require_current(db)
+        revision.require_current(db)
         yield db
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Manner:
+class WaitOptions:
     wait: bool = True
     timeout: float | None = None
     as_json: bool = False
@@ -34,7 +34,7 @@ def plan(connection: "Connection", path: str, body: Json, as_json: bool) -> None
 
 
 def queue(
-    connection: "Connection", kind: Kind, path: str, body: Json | None, manner: Manner
+    connection: "Connection", kind: Kind, path: str, body: Json | None, options: WaitOptions
 ) -> None:
     reply = connection.send("POST", path, body)
     reference = Reference(kind, reply["id"])
@@ -43,24 +43,24 @@ def queue(
         remark(f"{reference}: {new} jobs queued, {reused} reused.")
     elif reply["reused"]:
         remark(f"{reference} is the same, and is reused. --force runs it again.")
-    if manner.wait:
-        finish(connection, reference, manner)
-    elif manner.as_json:
+    if options.wait:
+        finish(connection, reference, options)
+    elif options.as_json:
         print_json(reply)
     else:
         say(reference.short)
 
 
-def finish(connection: "Connection", reference: Reference, manner: Manner) -> None:
+def finish(connection: "Connection", reference: Reference, options: WaitOptions) -> None:
     from initlab import waiting
 
     try:
         with terminal.progress(str(reference)) as report:
-            view = waiting.wait(connection, reference, manner.timeout, report)
+            view = waiting.wait(connection, reference, options.timeout, report)
     except KeyboardInterrupt:
         remark(f"{reference} goes on. `initlab cancel {reference.short}` stops it.")
         raise
-    describing.show(connection, reference, view, manner.as_json)
+    describing.show(connection, reference, view, options.as_json)
     require_result(reference, view)
 
 

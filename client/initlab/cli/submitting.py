@@ -12,7 +12,7 @@ from initlab import references, requests
 from initlab.aliases import Json
 from initlab.cli import following
 from initlab.cli.common import connect, given, json_option, split_pair
-from initlab.cli.following import Manner
+from initlab.cli.following import WaitOptions
 from initlab.references import COLLECTIONS
 from initlab_shared import limits
 
@@ -98,7 +98,9 @@ def submit(
         path = COLLECTIONS["experiment"]
         following.plan(connect(), path, requests.as_grid(kind, body), as_json)
     else:
-        following.queue(connect(), kind, COLLECTIONS[kind], body, Manner(wait, timeout, as_json))
+        following.queue(
+            connect(), kind, COLLECTIONS[kind], body, WaitOptions(wait, timeout, as_json)
+        )
 
 
 @click.command()
@@ -129,8 +131,8 @@ def analyze(
     elif source.endswith(".safetensors") or Path(source).is_file():
         where = {"upload": connection.upload(Path(source))}
     body = {"source": where | given({"file": file, "revision": revision})} | given(flags)
-    manner = Manner(wait, timeout, as_json)
-    following.queue(connection, "analysis", COLLECTIONS["analysis"], body, manner)
+    waiting = WaitOptions(wait, timeout, as_json)
+    following.queue(connection, "analysis", COLLECTIONS["analysis"], body, waiting)
 
 
 @click.command()
@@ -140,7 +142,9 @@ def analyze(
 def watch(id: str, timeout: float | None, as_json: bool) -> None:
     """Wait for work to end, and print its result."""
     connection = connect()
-    following.finish(connection, references.find(connection, id), Manner(True, timeout, as_json))
+    following.finish(
+        connection, references.find(connection, id), WaitOptions(True, timeout, as_json)
+    )
 
 
 @click.command()
@@ -160,7 +164,7 @@ def extend(
     if dry_run:
         following.plan(connect(), path, more, as_json)
     else:
-        following.queue(connect(), "experiment", path, more, Manner(wait, timeout, as_json))
+        following.queue(connect(), "experiment", path, more, WaitOptions(wait, timeout, as_json))
 
 
 @click.command()
@@ -170,8 +174,8 @@ def retry(id: str, wait: bool, timeout: float | None, as_json: bool) -> None:
     """Run again what failed or was cancelled."""
     connection = connect()
     reference = references.find(connection, id)
-    manner = Manner(wait, timeout, as_json)
-    following.queue(connection, reference.kind, f"{reference.path}/retry", None, manner)
+    waiting = WaitOptions(wait, timeout, as_json)
+    following.queue(connection, reference.kind, f"{reference.path}/retry", None, waiting)
 
 
 def _name_of(file: IO[bytes]) -> str:

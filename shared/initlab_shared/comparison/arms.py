@@ -9,12 +9,12 @@ from sqlalchemy import Connection
 
 from initlab_shared.comparison import scores
 from initlab_shared.comparison.curves import whole_span
+from initlab_shared.comparison.intervals import Floats, mean_of
 from initlab_shared.comparison.metrics import Metric
-from initlab_shared.comparison.replies import ArmResult, SeedValue
 from initlab_shared.comparison.runs import Group
 from initlab_shared.comparison.samples import Sample, has_spread, mean
 from initlab_shared.comparison.scores import Trajectories
-from initlab_shared.statistics.intervals import Floats, mean_of
+from initlab_shared.schemas.comparisons import ArmResult, SeedValue
 
 
 @dataclass(frozen=True)

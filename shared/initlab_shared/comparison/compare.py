@@ -10,19 +10,19 @@ from initlab_shared.comparison.curves import curves_of
 from initlab_shared.comparison.evidence import Evidence, weigh
 from initlab_shared.comparison.groups import headings, mixtures
 from initlab_shared.comparison.metrics import Metric
-from initlab_shared.comparison.questions import ComparisonQuestion
-from initlab_shared.comparison.replies import (
+from initlab_shared.comparison.runs import Group, Selection
+from initlab_shared.comparison.samples import mean
+from initlab_shared.comparison.scale import ScaleGap, initial_scales, scale_gap
+from initlab_shared.comparison.verdicts import Judgement, Outlook, Rules, judge, outlook
+from initlab_shared.schemas.comparisons import (
     ArmResult,
     Comparison,
     Contrast,
     GroupHeading,
     GroupResult,
 )
-from initlab_shared.comparison.runs import Group, Selection
-from initlab_shared.comparison.samples import mean
-from initlab_shared.comparison.scale import ScaleGap, initial_scales, scale_gap
-from initlab_shared.comparison.verdicts import Judgement, Outlook, Rules, judge, outlook
-from initlab_shared.store.identity import digest, without_preset
+from initlab_shared.specs.questions import ComparisonQuestion
+from initlab_shared.store.jobs.identity import digest, without_preset
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def compare(db: Connection, selection: Selection, question: ComparisonQuestion) 
 
 def _answerable(groups: Sequence[Group], metric: Metric) -> tuple[list[Group], list[str]]:
     """The groups that can answer the question, and a note on each that cannot. One must."""
-    errors = [metric.misfit(group.recipe) for group in groups]
+    errors = [metric.incompatibility(group.recipe) for group in groups]
     if errors and errors[0] and all(errors):
         raise errors[0]
     labels = (heading.label for heading in headings(groups))

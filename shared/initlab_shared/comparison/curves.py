@@ -8,8 +8,10 @@ from sqlalchemy import Connection
 
 from initlab_shared.comparison import scores
 from initlab_shared.comparison.groups import headings
-from initlab_shared.comparison.questions import CurvesQuestion
-from initlab_shared.comparison.replies import (
+from initlab_shared.comparison.intervals import Floats, bands, mean_present
+from initlab_shared.comparison.runs import Group, Selection
+from initlab_shared.comparison.scores import Trajectories
+from initlab_shared.schemas.comparisons import (
     ArmCurves,
     Band,
     Curves,
@@ -17,9 +19,7 @@ from initlab_shared.comparison.replies import (
     MeanCurves,
     Series,
 )
-from initlab_shared.comparison.runs import Group, Selection
-from initlab_shared.comparison.scores import Trajectories
-from initlab_shared.statistics.intervals import Floats, bands, mean_present
+from initlab_shared.specs.questions import CurvesQuestion
 
 
 def mean_curves(db: Connection, selection: Selection, question: CurvesQuestion) -> MeanCurves:

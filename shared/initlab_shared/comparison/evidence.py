@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from initlab_shared.comparison.replies import Test
+from initlab_shared.comparison import ranks, t_tests
+from initlab_shared.comparison.intervals import Estimate, Floats
 from initlab_shared.comparison.samples import Sample, has_spread
-from initlab_shared.statistics import ranks, t_tests
-from initlab_shared.statistics.intervals import Estimate, Floats
+from initlab_shared.schemas.comparisons import Test
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from initlab_shared.comparison.labels import network_label
-from initlab_shared.comparison.replies import GroupHeading
 from initlab_shared.comparison.runs import Group, Run
+from initlab_shared.schemas.comparisons import GroupHeading
+from initlab_shared.specs.labels import network_label
 from initlab_shared.specs.options import assignments
-from initlab_shared.store.identity import without_preset
+from initlab_shared.store.jobs.identity import without_preset
 
 
 def headings(groups: Sequence[Group]) -> list[GroupHeading]:

@@ -9,16 +9,16 @@ from sqlalchemy import Connection, Row, select
 
 from initlab_shared.comparison.curves import series, whole_span
 from initlab_shared.comparison.groups import headings
-from initlab_shared.comparison.questions import LayersQuestion
-from initlab_shared.comparison.replies import ArmLayers, GroupLayers, MeanLayers
+from initlab_shared.comparison.intervals import Floats
 from initlab_shared.comparison.runs import Arm, Group, Run, Selection
 from initlab_shared.errors import Invalid
-from initlab_shared.statistics.intervals import Floats
-from initlab_shared.store.dialects import among
-from initlab_shared.store.tables import layer_statistics, layers
+from initlab_shared.schemas.comparisons import ArmLayers, GroupLayers, MeanLayers
+from initlab_shared.specs.questions import LayersQuestion
+from initlab_shared.store.db.dialects import among
+from initlab_shared.store.db.tables import layer_statistics, layers
 
-MOST_READ = 10_000_000
-MOST_GIVEN = 1_000_000
+MAX_READ = 10_000_000
+MAX_GIVEN = 1_000_000
 _VALUES_AT_ONCE = 200_000
 
 
@@ -58,7 +58,7 @@ def mean_layers(db: Connection, selection: Selection, question: LayersQuestion) 
 
 def describe(db: Connection, runs: Sequence[Run]) -> Sequence[Row[str, str, int]]:
     """The layers of the network that these runs share. Empty until one of them has started."""
-    started = next((run for run in runs if run.has_figures), None)
+    started = next((run for run in runs if run.has_epochs), None)
     if started is None:
         return []
     query = select(layers.c.layer, layers.c.kind, layers.c["count"].label("weights"))
@@ -69,7 +69,7 @@ def average(
     db: Connection, runs: Sequence[Run], names: Sequence[str], epochs: Sequence[int], width: int
 ) -> Averages:
     """Over the runs that have not diverged by each epoch, of a network of `width` layers."""
-    by_id = {run.job_id: run for run in runs if run.has_figures}
+    by_id = {run.job_id: run for run in runs if run.has_epochs}
     places = {epoch: place for place, epoch in enumerate(epochs)}
     total = np.zeros((len(epochs), len(names), width))
     present, counted = np.zeros_like(total), np.zeros(len(epochs), dtype=np.int64)
@@ -118,11 +118,11 @@ def _epochs(group: Group, question: LayersQuestion) -> list[int]:
 
 def _check_size(sizes: Sequence[tuple[Group, int]]) -> None:
     arms = [(arm, size) for group, size in sizes for arm in group.arms]
-    read = sum(size * sum(run.has_figures for run in arm.runs) for arm, size in arms)
+    read = sum(size * sum(run.has_epochs for run in arm.runs) for arm, size in arms)
     given = sum(size for _, size in arms)
-    if read > MOST_READ or given > MOST_GIVEN:
+    if read > MAX_READ or given > MAX_GIVEN:
         raise Invalid(
-            f"This averages {read:,} figures into {given:,}, and the limits are {MOST_READ:,} and "
-            f"{MOST_GIVEN:,}. Ask for fewer statistics or epochs.",
+            f"This averages {read:,} figures into {given:,}, and the limits are {MAX_READ:,} and "
+            f"{MAX_GIVEN:,}. Ask for fewer statistics or epochs.",
             field="statistic",
         )

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from initlab_shared.comparison.questions import ComparisonQuestion
+from initlab_shared.comparison.intervals import Floats
 from initlab_shared.comparison.runs import Group
 from initlab_shared.comparison.scores import CHANCE, Trajectories
 from initlab_shared.errors import Invalid
-from initlab_shared.statistics.intervals import Floats
+from initlab_shared.specs.questions import ComparisonQuestion
 
 Unit = Literal["accuracy", "loss", "epochs"]
 
@@ -58,7 +58,7 @@ class Metric:
         }
         return 1 / images[self.question.metric]
 
-    def misfit(self, recipe: dict[str, Any]) -> Invalid | None:
+    def incompatibility(self, recipe: dict[str, Any]) -> Invalid | None:
         """Why runs of this recipe cannot answer the question, if they cannot."""
         question, end = self.question, self.end(recipe)
         if end > recipe["epochs"]:

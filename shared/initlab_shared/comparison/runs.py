@@ -7,14 +7,14 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, select
 
 from initlab_shared import limits
-from initlab_shared.comparison.labels import arm_label, default_baseline
 from initlab_shared.errors import Invalid, unknown
-from initlab_shared.results import ACTIVE, WITH_RESULT, State
-from initlab_shared.store import experiments_queries
-from initlab_shared.store.experiments_queries import CELL_STATE, pinned_by
-from initlab_shared.store.filters import JobFilter
-from initlab_shared.store.identity import digest, without_preset
-from initlab_shared.store.tables import experiments, jobs, requests
+from initlab_shared.schemas.results import ACTIVE, WITH_RESULT, State
+from initlab_shared.specs.labels import arm_label, default_baseline
+from initlab_shared.store.db.tables import experiments, jobs, requests
+from initlab_shared.store.experiments import queries
+from initlab_shared.store.experiments.queries import CELL_STATE, pinned_by
+from initlab_shared.store.jobs.identity import digest, without_preset
+from initlab_shared.store.search.filters import JobFilter
 
 AnyRow = Row[*tuple[Any, ...]]
 
@@ -39,7 +39,7 @@ class Run:
         return self.state in WITH_RESULT
 
     @property
-    def has_figures(self) -> bool:
+    def has_epochs(self) -> bool:
         return self.has_result or (self.state in ACTIVE and self.epoch is not None)
 
     def diverged_by(self, epoch: int) -> bool:
@@ -87,7 +87,7 @@ def of_experiment(db: Connection, experiment_id: int) -> Selection:
     query = select(*_COLUMNS, CELL_STATE.label("state"), requests.c.label)
     rows = db.execute(query.where(pinned_by(experiment_id)).order_by(requests.c.id)).all()
     # Read second, so that seeds which were added meanwhile never come without their look.
-    experiment = experiments_queries.find(db, experiment_id)
+    experiment = queries.find(db, experiment_id)
     groups = _grouped(rows, [row.label for row in rows])
     return Selection(groups, experiment.baseline, experiment.looks, counts_looks=True)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from initlab_shared.results import ACTIVE, State
-from initlab_shared.statistics.intervals import Floats
+from initlab_shared.comparison.intervals import Floats
+from initlab_shared.schemas.results import ACTIVE, State
 
 
 @dataclass(frozen=True)

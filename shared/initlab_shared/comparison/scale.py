@@ -8,8 +8,8 @@ import numpy as np
 from sqlalchemy import Connection
 
 from initlab_shared.comparison import layers
+from initlab_shared.comparison.intervals import Floats
 from initlab_shared.comparison.runs import Arm
-from initlab_shared.statistics.intervals import Floats
 
 _TOLERANCE = log(1.03)
 _STANDARD_ERRORS = 4

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy import Connection, select
 
+from initlab_shared.comparison.intervals import Floats
 from initlab_shared.comparison.runs import Arm, Group, Run
 from initlab_shared.errors import Invalid
-from initlab_shared.results import SCORES
+from initlab_shared.schemas.results import SCORES
 from initlab_shared.specs.datasets import CLASSES
-from initlab_shared.statistics.intervals import Floats
-from initlab_shared.store.dialects import among
-from initlab_shared.store.tables import epochs
+from initlab_shared.store.db.dialects import among
+from initlab_shared.store.db.tables import epochs
 
 CHANCE = 1 / CLASSES
-MOST_POINTS = 1_000_000
+MAX_POINTS = 1_000_000
 _ROWS_AT_ONCE = 20_000
 
 
@@ -37,9 +37,9 @@ def measured(group: Group) -> list[str]:
 
 def check_size(spans: Iterable[tuple[Group, range]]) -> None:
     points = sum(len(span) * len(arm.runs) for group, span in spans for arm in group.arms)
-    if points > MOST_POINTS:
+    if points > MAX_POINTS:
         raise Invalid(
-            f"Runs × epochs is {points:,}, past the limit of {MOST_POINTS:,} for one request. "
+            f"Runs × epochs is {points:,}, past the limit of {MAX_POINTS:,} for one request. "
             "Ask /v1/comparisons for a part of the jobs."
         )
 
@@ -58,7 +58,7 @@ def _read(db: Connection, runs: Sequence[Run], names: Sequence[str], span: range
     """Runs × epochs × scores."""
     values = np.full((len(runs), len(span), len(names)), np.nan)
     worst = np.array([CHANCE if name.endswith("accuracy") else np.inf for name in names])
-    rows = {run.job_id: row for row, run in enumerate(runs) if run.has_figures}
+    rows = {run.job_id: row for row, run in enumerate(runs) if run.has_epochs}
     query = select(epochs.c.job_id, epochs.c.epoch, *epochs.c[tuple(names)])
     query = query.where(epochs.c.epoch.between(span.start, span.stop - 1))
     ids, step = list(rows), max(1, _ROWS_AT_ONCE // len(span))

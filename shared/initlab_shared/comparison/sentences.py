@@ -3,12 +3,12 @@
 from math import isfinite
 
 from initlab_shared.comparison.evidence import Evidence
+from initlab_shared.comparison.intervals import LEVEL
 from initlab_shared.comparison.metrics import Metric
+from initlab_shared.comparison.power import MAX_SEEDS
 from initlab_shared.comparison.samples import Sample
 from initlab_shared.comparison.scale import ScaleGap
 from initlab_shared.comparison.verdicts import Judgement, Outlook
-from initlab_shared.statistics.intervals import LEVEL
-from initlab_shared.statistics.power import MOST_SEEDS
 
 
 def sentence(judgement: Judgement, metric: Metric, ahead: Outlook, scale: ScaleGap | None) -> str:
@@ -80,7 +80,7 @@ def _advice(evidence: Evidence, metric: Metric, ahead: Outlook) -> str | None:
         return None
     gap = f"a true gap of {_amount(ahead.gap, metric)}"
     if ahead.seeds is None:
-        return f"{gap} would take more than {MOST_SEEDS:,} seeds an arm to settle"
+        return f"{gap} would take more than {MAX_SEEDS:,} seeds an arm to settle"
     if ahead.seeds <= evidence.seeds:
         return f"these seeds would most likely have shown {gap}"
     return f"about {ahead.seeds:,} seeds an arm would settle {gap}"

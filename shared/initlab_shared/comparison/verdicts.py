@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from math import sqrt
 
 from initlab_shared.comparison.evidence import Evidence
-from initlab_shared.comparison.replies import Verdict
-from initlab_shared.statistics.intervals import LEVEL
-from initlab_shared.statistics.multiplicity import holm
-from initlab_shared.statistics.power import least_rank_p, seeds_for_ranks, seeds_for_t
+from initlab_shared.comparison.intervals import LEVEL
+from initlab_shared.comparison.multiplicity import holm
+from initlab_shared.comparison.power import least_rank_p, seeds_for_ranks, seeds_for_t
+from initlab_shared.schemas.comparisons import Verdict
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Outlook:
     """What would settle an inconclusive contrast, at the strictest level that Holm may ask."""
 
     seeds: int | None = None
-    """In all. With a gap, None stands for more than `MOST_SEEDS`."""
+    """In all. With a gap, None stands for more than `MAX_SEEDS`."""
     gap: float | None = None
     least: int | None = None
     """Where a rank test has too few seeds for any verdict: the fewest, if planned at once."""

@@ -22,11 +22,11 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from initlab_shared import limits
-from initlab_shared.comparison.labels import default_baseline
 from initlab_shared.errors import unknown
 from initlab_shared.specs.base import WHOLE, Name, Seed, Spec, Title, refuse
 from initlab_shared.specs.initializers import Initializer, InitializerOptions
 from initlab_shared.specs.jobs import Conditions, Edit, JobSpec, Personal
+from initlab_shared.specs.labels import default_baseline
 from initlab_shared.specs.networks import Network
 from initlab_shared.specs.recipes import Overrides, Preset, Recipe, RecipeOverrides
 

@@ -53,7 +53,7 @@ class JobSpec(Run):
     def _parts_fit(self) -> Self:
         if reason := self.network.too_large(self.recipe.batch_size):
             refuse("network", reason)
-        if reason := self.initializer.misfit(self.network):
+        if reason := self.initializer.incompatibility(self.network):
             refuse("initializer", reason)
         if self.dataset.train_size - self.recipe.validation_size < CLASSES:
             refuse(

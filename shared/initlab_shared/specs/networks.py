@@ -14,8 +14,8 @@ SIDE = 32
 PIXELS = CHANNELS * SIDE * SIDE
 
 PROBE_IMAGES = 128
-MOST_PARAMETERS = 250_000_000
-MOST_MEMORY_BYTES = 16 << 30
+MAX_PARAMETERS = 250_000_000
+MAX_MEMORY_BYTES = 16 << 30
 
 Activation = Literal["relu", "leaky_relu", "tanh", "sigmoid", "gelu"]
 Part = Literal["conv", "shortcuts", "batch_norm", "fixup"]
@@ -59,15 +59,15 @@ class NetworkOptions(Options):
 
     def too_large(self, batch_size: int) -> str | None:
         """Why this network cannot be trained at this batch size, if it cannot."""
-        if (size := self.size()) and size.parameters > MOST_PARAMETERS:
+        if (size := self.size()) and size.parameters > MAX_PARAMETERS:
             return (
                 f"{self.label} has {size.parameters:,} parameters, and the limit is "
-                f"{MOST_PARAMETERS:,}."
+                f"{MAX_PARAMETERS:,}."
             )
-        if (needed := self.memory_bytes(batch_size)) > MOST_MEMORY_BYTES:
+        if (needed := self.memory_bytes(batch_size)) > MAX_MEMORY_BYTES:
             return (
                 f"{self.label} needs about {needed / 2**30:.1f} GiB at batch size {batch_size}, "
-                f"and the limit is {MOST_MEMORY_BYTES >> 30} GiB."
+                f"and the limit is {MAX_MEMORY_BYTES >> 30} GiB."
             )
         return None
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from initlab_shared import limits
 from initlab_shared.errors import Invalid, unknown
-from initlab_shared.results import Record
+from initlab_shared.specs.base import Spec
 from initlab_shared.specs.initializers import INITIALIZERS, InitializerOptions
 from initlab_shared.specs.networks import NETWORKS, NetworkOptions
 from initlab_shared.specs.options import Options
@@ -22,12 +22,12 @@ BUILT_IN: dict[PluginKind, Mapping[str, type[Options]]] = {
     "network": NETWORKS,
     "initializer": INITIALIZERS,
 }
-MOST_VALUES = 10_000
+MAX_VALUES = 10_000
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
-class Plugin(Record):
+class Plugin(Spec):
     """A network or initializer from a package that is installed on a worker."""
 
     kind: PluginKind
@@ -75,8 +75,8 @@ def check_storable(whole: Any, path: str) -> None:
     """Refuse what JSON or a database would not keep as it is, and what is too large to check."""
     pending = [(whole, path, 0)]
     for value, field, depth in pending:
-        if depth > limits.NESTING or len(pending) > MOST_VALUES:
-            message = f"Options may hold {MOST_VALUES:,} values, nested {limits.NESTING} deep."
+        if depth > limits.NESTING or len(pending) > MAX_VALUES:
+            message = f"Options may hold {MAX_VALUES:,} values, nested {limits.NESTING} deep."
             raise Invalid(message, field=path)
         if isinstance(value, dict):
             if any(not isinstance(key, str) or _UNSTORABLE.search(key) for key in value):
@@ -94,7 +94,7 @@ def _fault(value: Any) -> str | None:
             return "Text must be Unicode without NUL."
         case float() if not math.isfinite(value):
             return "Numbers must be finite."
-        case int() if abs(value) > limits.LARGEST_ID:
+        case int() if abs(value) > limits.MAX_ID:
             return "Integers must be less than 2^53 in magnitude."
         case str() | int() | float() | None:
             return None
@@ -103,7 +103,7 @@ def _fault(value: Any) -> str | None:
 
 def _completed(value: Any, schema: Any, root: dict[str, Any], depth: int = 0) -> Any:
     """With defaults at every level, keys in order, and whole numbers as integers."""
-    if isinstance(value, float) and value.is_integer() and abs(value) <= limits.LARGEST_ID:
+    if isinstance(value, float) and value.is_integer() and abs(value) <= limits.MAX_ID:
         return int(value)
     if not isinstance(value, dict | list) or depth > limits.NESTING:
         return value

@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import Connection, delete, insert, select
 
 from initlab_shared.errors import Invalid
-from initlab_shared.store.dialects import Lock, hold, now
-from initlab_shared.store.identity import digest
-from initlab_shared.store.tables import idempotency_keys as keys
+from initlab_shared.store.db.dialects import Lock, advisory_lock, now
+from initlab_shared.store.db.tables import idempotency_keys as keys
+from initlab_shared.store.jobs.identity import digest
 
 KEPT_SECONDS = 7 * 86_400
 
@@ -19,7 +19,7 @@ def once(
     """The outcome of `act`, which must be JSON, stored in the same transaction as its effects."""
     if key is None:
         return act()
-    hold(db, Lock.REQUESTS)
+    advisory_lock(db, Lock.REQUESTS)
     # A plug-in's options are not checked yet, and may hold what JSON cannot.
     fingerprint = digest(repr(request))
     earlier = db.execute(select(keys).where(keys.c.owner == owner, keys.c.key == key)).first()

@@ -2,18 +2,18 @@
 
 from sqlalchemy import ColumnElement, Select, delete, exists, func, or_, select, update
 
-from initlab_shared.artifacts import Artifacts, Shelf, written_by
-from initlab_shared.results import ACTIVE
+from initlab_shared.schemas.results import ACTIVE
 from initlab_shared.settings import Settings
-from initlab_shared.store.database import Database
-from initlab_shared.store.dialects import Lock, among, hold, now
-from initlab_shared.store.tables import jobs, uploads
+from initlab_shared.store.artifacts import ArtifactKind, Artifacts, written_by
+from initlab_shared.store.db.database import Database
+from initlab_shared.store.db.dialects import Lock, advisory_lock, among, now
+from initlab_shared.store.db.tables import jobs, uploads
 
 
 def expire(database: Database, artifacts: Artifacts, settings: Settings) -> None:
     """Drop final weights and uploads past their age, and the oldest past the size allowed."""
     with database.write() as db:
-        hold(db, Lock.REQUESTS)
+        advisory_lock(db, Lock.REQUESTS)
         old = _expired(settings, "job", jobs.c.id, jobs.c.finished_at, jobs.c.weights_bytes)
         db.execute(update(jobs).where(jobs.c.id.in_(old)).values(weights=None, weights_bytes=None))
         old = _expired(settings, "upload", uploads.c.id, uploads.c.created_at, uploads.c.bytes)
@@ -25,10 +25,10 @@ def expire(database: Database, artifacts: Artifacts, settings: Settings) -> None
     sweep(database, artifacts, "checkpoints")
 
 
-def sweep(database: Database, artifacts: Artifacts, shelf: Shelf) -> None:
+def sweep(database: Database, artifacts: Artifacts, kind: ArtifactKind) -> None:
     """Remove the checkpoints or weights that no job names, and no running attempt may yet name."""
     # Listed first: a file that appears later is not seen, so it cannot be taken for an orphan.
-    files = {name: writer for name in artifacts.names(shelf) if (writer := written_by(name))}
+    files = {name: writer for name in artifacts.names(kind) if (writer := written_by(name))}
     if not files:
         return
     with database.read() as db:
@@ -41,7 +41,7 @@ def sweep(database: Database, artifacts: Artifacts, shelf: Shelf) -> None:
     running = {(row.id, row.attempt) for row in rows if row.state == "running"}
     for name, writer in files.items():
         if name not in named and writer not in running:
-            artifacts.remove(shelf, name)
+            artifacts.remove(kind, name)
 
 
 def _expired(

@@ -3,15 +3,14 @@
 import hashlib
 import secrets
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import Connection, func, insert, select, update
 
 from initlab_shared.errors import NotFound
-from initlab_shared.store.dialects import now
-from initlab_shared.store.tables import tokens
-
-Role = Literal["reader", "member", "admin"]
+from initlab_shared.schemas.service import Role
+from initlab_shared.store.db.dialects import now
+from initlab_shared.store.db.tables import tokens
 
 
 @dataclass(frozen=True)

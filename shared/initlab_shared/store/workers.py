@@ -1,85 +1,45 @@
 """The workers that have registered, and what each can run."""
 
 from collections.abc import Sequence
-from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, delete, or_, select, true, update
 
-from initlab_shared.results import Record
-from initlab_shared.specs.plugins import Plugin, PluginKind
-from initlab_shared.store.dialects import now, upsert
-from initlab_shared.store.tables import jobs, workers
+from initlab_shared.schemas.workers import Profile, Worker
+from initlab_shared.specs.plugins import Plugin
+from initlab_shared.store.db.dialects import now, upsert
+from initlab_shared.store.db.tables import jobs, workers
 
 _REMEMBERED_SECONDS = 7 * 86_400
 
 
-class Profile(Record):
-    """A worker, as it describes itself."""
-
-    id: str
-    """New at every start."""
-    host: str
-    """The name of its node."""
-    device: Literal["cpu", "gpu"]
-    """The class of jobs that it takes."""
-    device_name: str
-    """The model of processor or GPU."""
-    native_bf16: bool
-    """Whether it takes bf16 jobs."""
-    slots: int
-    """How many jobs it trains at once."""
-    code_version: str
-    """initlab's release, and a digest of its training code."""
-    torch_version: str
-    """PyTorch's version."""
-    numerics: int
-    """The version of its arithmetic. It takes only jobs of this version."""
-    plugins: list[Plugin]
-    """The networks and initializers that it adds."""
-    paused: str | None = None
-    """Why it takes no jobs, if it has found itself broken."""
-    lacks: dict[str, str] = {}  # noqa: RUF012
-    """Datasets that it cannot get, each with the reason. It leaves their jobs to others."""
-
-    def provides(self, kind: PluginKind) -> list[str]:
-        return [plugin.requirement for plugin in self.plugins if plugin.kind == kind]
-
-    def needs_met(self) -> dict[str, ColumnElement[bool]]:
-        """What a job may need, each with the condition under which this worker has it."""
-        job = jobs.c
-        return {
-            "has its device": or_(job.device.is_(None), job.device == self.device),
-            "has its version of initlab's numerics": job.numerics == self.numerics,
-            "has its precision natively": or_(
-                job.precision.is_(None),
-                job.precision.in_(["fp32", "bf16"] if self.native_bf16 else ["fp32"]),
-            ),
-            "has its network's plug-in": or_(
-                job.network_plugin.is_(None), job.network_plugin.in_(self.provides("network"))
-            ),
-            "has its initializer's plug-in": or_(
-                job.initializer_plugin.is_(None),
-                job.initializer_plugin.in_(self.provides("initializer")),
-            ),
-            **{
-                f"has the data: {reason}": or_(job.dataset.is_(None), job.dataset != name)
-                for name, reason in self.lacks.items()
-            },
-            f"is in working order: {self.paused}": ~true() if self.paused else true(),
-        }
-
-    def can_run(self) -> ColumnElement[bool]:
-        return and_(*self.needs_met().values())
+def needs_met(worker: Profile) -> dict[str, ColumnElement[bool]]:
+    """What a job may need, each with the condition under which this worker has it."""
+    job = jobs.c
+    return {
+        "has its device": or_(job.device.is_(None), job.device == worker.device),
+        "has its version of initlab's numerics": job.numerics == worker.numerics,
+        "has its precision natively": or_(
+            job.precision.is_(None),
+            job.precision.in_(["fp32", "bf16"] if worker.native_bf16 else ["fp32"]),
+        ),
+        "has its network's plug-in": or_(
+            job.network_plugin.is_(None), job.network_plugin.in_(worker.provides("network"))
+        ),
+        "has its initializer's plug-in": or_(
+            job.initializer_plugin.is_(None),
+            job.initializer_plugin.in_(worker.provides("initializer")),
+        ),
+        **{
+            f"has the data: {reason}": or_(job.dataset.is_(None), job.dataset != name)
+            for name, reason in worker.lacks.items()
+        },
+        f"is in working order: {worker.paused}": ~true() if worker.paused else true(),
+    }
 
 
-class Worker(Profile):
-    """A live worker."""
-
-    started_at: datetime
-    """When it registered."""
-    jobs: list[int]
-    """The jobs and analyses that it is running."""
+def can_run(worker: Profile) -> ColumnElement[bool]:
+    return and_(*needs_met(worker).values())
 
 
 def announce(db: Connection, profile: Profile, lease_seconds: float) -> None:

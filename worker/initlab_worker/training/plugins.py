@@ -17,8 +17,8 @@ from typing import Any, get_type_hints
 
 import torch
 
-from initlab_shared.catalogue import options_schema
 from initlab_shared.errors import Invalid, unknown
+from initlab_shared.schemas.catalogue import options_schema
 from initlab_shared.specs.options import Options
 from initlab_shared.specs.plugins import BASES, BUILT_IN, Plugin, PluginKind, check_storable
 

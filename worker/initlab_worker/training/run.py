@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
-from initlab_shared.results import Epoch, EpochResult, Layer, Provenance
+from initlab_shared.schemas.results import Epoch, EpochResult, Layer, Provenance
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.networks import PROBE_IMAGES
 from initlab_worker.training.checkpoints import Checkpoint, serialize

@@ -9,8 +9,8 @@ from typing import Literal
 import torch
 
 from initlab_shared.datasets.images import Images
-from initlab_shared.results import Provenance
-from initlab_shared.results_analysis import LayerQuantiles
+from initlab_shared.schemas.analyses import LayerQuantiles
+from initlab_shared.schemas.results import Provenance
 from initlab_shared.specs.datasets import DatasetName
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.networks import PROBE_IMAGES

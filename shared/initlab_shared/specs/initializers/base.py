@@ -26,7 +26,7 @@ class InitializerOptions(Options):
     """Start the last batch-norm scale of each residual block at 0. Channels that the
     shortcut pads with zeros keep 1, or they would never get a gradient."""
 
-    def misfit(self, network: NetworkOptions) -> str | None:
+    def incompatibility(self, network: NetworkOptions) -> str | None:
         """Why this initializer cannot be applied to a network, if it cannot."""
         if self.layers == "conv" and not network.has("conv"):
             return f"{network.label} has no conv layers, so layers=conv would redraw nothing."

@@ -9,8 +9,8 @@ from initlab_shared.specs.initializers.base import FanScaled, Magnitude
 
 PAPER = "Xing, Sun, Shao and Sui 2022, DOI 10.19678/j.issn.1000-3428.0062017"
 
-LEAST_RATIO = 1.001
-GREATEST_RATIO = 1e9
+MIN_RATIO = 1.001
+MAX_RATIO = 1e9
 
 
 class PowerLaw(FanScaled):
@@ -20,7 +20,7 @@ class PowerLaw(FanScaled):
 
     alpha: float = Field(default=2.0, ge=0, le=10)
     """The exponent of the density."""
-    ratio: Annotated[float, Field(ge=LEAST_RATIO, le=GREATEST_RATIO)] | None = 100.0
+    ratio: Annotated[float, Field(ge=MIN_RATIO, le=MAX_RATIO)] | None = 100.0
     """Where the power law ends, as a multiple of the least magnitude. Null in a fixed law."""
     x_min: Magnitude | None = None
     """The least magnitude, for one fixed law in every layer in place of He's variance."""
@@ -45,10 +45,10 @@ class PowerLaw(FanScaled):
         if self.ratio is not None:
             refuse("ratio", f"ratio would have no effect, because {because}.")
         self._refuse_changes("scale", "mode", because=because)
-        if not LEAST_RATIO <= self.span() <= GREATEST_RATIO:
+        if not MIN_RATIO <= self.span() <= MAX_RATIO:
             refuse(
                 self.upper,
-                f"The power law must end between {LEAST_RATIO:g} and {GREATEST_RATIO:g} times "
+                f"The power law must end between {MIN_RATIO:g} and {MAX_RATIO:g} times "
                 f"x_min, and this one ends at {self.span():g} times.",
             )
         return self
@@ -123,7 +123,7 @@ class StudentT(FanScaled):
 
     name: Literal["student_t"]
     df: float = Field(default=5.0, gt=2, le=1_000)
-    """Degrees of freedom. The variance exists above 2, and the kurtosis above 4."""
+    """Degrees of df. The variance exists above 2, and the kurtosis above 4."""
 
 
 class Empirical(FanScaled):

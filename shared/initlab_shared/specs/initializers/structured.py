@@ -45,10 +45,10 @@ class ZeroHadamard(Scaled):
 
     name: Literal["zero_hadamard"]
 
-    def misfit(self, network: NetworkOptions) -> str | None:
+    def incompatibility(self, network: NetworkOptions) -> str | None:
         if self.zero_gamma and self.layers != "linear":
             return "With zero_gamma after ZerO's zero conv, neither would ever get a gradient."
-        return super().misfit(network)
+        return super().incompatibility(network)
 
 
 class Lsuv(Scaled):
@@ -93,7 +93,7 @@ class Fixup(InitializerOptions):
 
     name: Literal["fixup"]
 
-    def misfit(self, network: NetworkOptions) -> str | None:
+    def incompatibility(self, network: NetworkOptions) -> str | None:
         if not network.has("fixup"):
             return f'fixup needs a ResNet with the option "norm": "fixup", not {network.label}.'
-        return super().misfit(network)
+        return super().incompatibility(network)

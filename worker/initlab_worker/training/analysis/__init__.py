@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
-from initlab_shared.results_analysis import AnalysisResult
+from initlab_shared.schemas.analyses import AnalysisResult
 from initlab_shared.specs.analyses import AnalysisSpec
 from initlab_worker.training.analysis.layer import describe
 from initlab_worker.training.analysis.weights import open_safetensors, open_torchvision

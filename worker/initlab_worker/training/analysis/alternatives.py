@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import optimize, special
 
-from initlab_shared.results_analysis import Alternative, TailRatio, TailVerdict
+from initlab_shared.schemas.analyses import Alternative, TailRatio, TailVerdict
 from initlab_worker.training.measuring.sums import Array
 
 SIGNIFICANCE = 0.05

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from initlab_shared.results_analysis import QUANTILE_LEVELS, AnalysedLayer
+from initlab_shared.schemas.analyses import QUANTILE_LEVELS, AnalysedLayer
 from initlab_worker.training.analysis.alternatives import compare, verdict
 from initlab_worker.training.analysis.noise import noise_r2
 from initlab_worker.training.analysis.plots import distribution_plot, loglog_plot

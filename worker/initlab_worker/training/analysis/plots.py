@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from initlab_shared.results_analysis import LogLogPlot, Plot
+from initlab_shared.schemas.analyses import LogLogPlot, Plot
 from initlab_worker.training.analysis.noise import Noise, magnitude_density
 from initlab_worker.training.measuring.loglog import LogLogFit
 from initlab_worker.training.measuring.sums import Array

@@ -24,7 +24,7 @@ STEPS_TO_REPAY_COMPILING = 30_000
 
 _STREAMS = 32
 """PyTorch hands out this many in rotation, and two lanes must never get the same one."""
-_MOST_IDLE = 8
+_MAX_IDLE = 8
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Card:
         with self._books:
             idle = self._idle
             idle.append(kept)
-            while len(idle) > _MOST_IDLE or sum(k.memory_bytes for k in idle) > self._idle_bytes:
+            while len(idle) > _MAX_IDLE or sum(k.memory_bytes for k in idle) > self._idle_bytes:
                 surplus.append(idle.pop(0))
         if surplus:
             self._close(surplus)

@@ -19,7 +19,7 @@ from initlab_worker.training.plugins import seeded
 
 log = logging.getLogger(__name__)
 
-_MOST_COMPILED = 32
+_MAX_COMPILED = 32
 """Variants that Dynamo keeps in a process. Further ones get a graph of eager kernels."""
 
 
@@ -112,7 +112,7 @@ def _compiling() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with seeded(0), torch._dynamo.config.patch(recompile_limit=_MOST_COMPILED):
+        with seeded(0), torch._dynamo.config.patch(recompile_limit=_MAX_COMPILED):
             yield
     finally:
         torch.set_num_threads(threads)

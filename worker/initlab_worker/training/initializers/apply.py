@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from initlab_shared.results import Layer
-from initlab_shared.results_analysis import LayerQuantiles
+from initlab_shared.schemas.analyses import LayerQuantiles
+from initlab_shared.schemas.results import Layer
 from initlab_shared.specs.initializers import InitializerOptions, PluginInitializer
 from initlab_shared.specs.initializers.classic import TorchDefault
 from initlab_worker.training import plugins

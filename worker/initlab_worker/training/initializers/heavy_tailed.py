@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from initlab_shared.errors import Invalid
-from initlab_shared.results_analysis import QUANTILE_LEVELS, LayerQuantiles
+from initlab_shared.schemas.analyses import QUANTILE_LEVELS, LayerQuantiles
 from initlab_shared.specs.initializers import heavy_tailed
 from initlab_worker.training.initializers.rules import Drawn, WeightLayer, draw
 

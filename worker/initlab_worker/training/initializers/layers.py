@@ -6,7 +6,7 @@ from itertools import chain
 from torch import Tensor, nn
 
 from initlab_shared.errors import Invalid
-from initlab_shared.results_analysis import LayerQuantiles
+from initlab_shared.schemas.analyses import LayerQuantiles
 from initlab_worker.training.initializers.rules import Branch, Conv, WeightLayer
 
 BatchNorm = nn.modules.batchnorm._BatchNorm

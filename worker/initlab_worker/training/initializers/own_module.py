@@ -9,8 +9,8 @@ from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from initlab_shared.errors import Invalid, unknown
-from initlab_shared.results import Layer
-from initlab_shared.results_analysis import LayerQuantiles
+from initlab_shared.schemas.analyses import LayerQuantiles
+from initlab_shared.schemas.results import Layer
 from initlab_shared.specs.base import Seed
 from initlab_shared.specs.initializers import Initializer, InitializerOptions
 from initlab_shared.specs.initializers.structured import Fixup

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from initlab_shared.results_analysis import LayerQuantiles
+from initlab_shared.schemas.analyses import LayerQuantiles
 from initlab_shared.specs.initializers import InitializerOptions, PluginInitializer
 from initlab_worker.training import plugins
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from initlab_shared.results import HISTOGRAM_BINS
+from initlab_shared.schemas.results import HISTOGRAM_BINS
 from initlab_worker.training.measuring.loglog import LogLogFit, fit_loglog
 from initlab_worker.training.measuring.sums import DeviceSums, Figures, Sums, blocks
 

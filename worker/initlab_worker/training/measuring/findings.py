@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from initlab_shared.results import Finding, LayerStatistics
+from initlab_shared.schemas.results import Finding, LayerStatistics
 
 VANISHED_SIGNAL = 2e-3
 EXPLODED_LOGITS = 100.0

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import torch
 from torch import Tensor, nn
 
-from initlab_shared.results import Finding, Layer, LayerStatistics
+from initlab_shared.schemas.results import Finding, Layer, LayerStatistics
 from initlab_worker.training.measuring.distribution import (
     distribution_figures,
     distribution_sums,

@@ -1,0 +1,156 @@
+"""Jobs, epochs and layers as streamed files, read a few jobs at a time."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Path, Query
+from fastapi.responses import StreamingResponse
+
+from initlab_api.dependencies import DatabaseDep, FilterDep, Reader
+from initlab_api.replies import to_json
+from initlab_api.routes.measurements import EPOCHS_ON_A_PAGE
+from initlab_shared.errors import Invalid
+from initlab_shared.schemas.results import SCORES, Provenance
+from initlab_shared.specs.datasets import Dataset
+from initlab_shared.specs.labels import arm_label, network_label
+from initlab_shared.specs.questions import COMMA_SEPARATED, EpochNumber
+from initlab_shared.specs.recipes import Recipe
+from initlab_shared.store.db.database import Database
+from initlab_shared.store.search import listing, measurements
+from initlab_shared.store.search.filters import JobFilter
+from initlab_shared.store.search.listing import View
+from initlab_shared.store.search.paging import Paging
+
+router = APIRouter(tags=["results"])
+
+_JOBS_AT_ONCE = 100
+_MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
+_KEYS = ("job_id", "state", "network", "initializer", "arm", "recipe.learning_rate", "seed")
+_COLUMNS = {
+    "jobs": (
+        *("id", "state", "owner", "name", "tags", "notes", "priority"),
+        *("network", "network.options", "initializer", "initializer.options", "arm", "seed"),
+        *(f"recipe.{name}" for name in Recipe.model_fields),
+        *(f"dataset.{name}" for name in Dataset.model_fields),
+        *("device", "precision", "deterministic", "epoch", *SCORES, "findings", "error"),
+        *(f"provenance.{name}" for name in Provenance.model_fields),
+        *("created_at", "started_at", "finished_at"),
+    ),
+    "epochs": (*_KEYS, *measurements.EPOCH_FIELDS),
+    "layers": (*_KEYS, "epoch", *measurements.LAYER_FIELDS, *measurements.LAYER_STATISTICS),
+}
+
+
+@router.get(
+    "/v1/exports/{table}.{format}",
+    response_class=StreamingResponse,
+    responses={200: {"content": {media: {} for media in _MEDIA_TYPES.values()}}},
+)
+def export(
+    table: Annotated[Literal["jobs", "epochs", "layers"], Path(description="What a row is.")],
+    format: Annotated[Literal["csv", "jsonl"], Path(description="CSV, or JSON Lines.")],
+    chosen: FilterDep,
+    caller: Reader,
+    database: DatabaseDep,
+    epoch: Annotated[
+        list[EpochNumber] | None, COMMA_SEPARATED, Query(description="Only these epochs' rows.")
+    ] = None,
+) -> StreamingResponse:
+    """Every row of the jobs that match every filter, in order of id.
+
+    In CSV, a text that a spreadsheet would take for a formula gets an apostrophe before it.
+    """
+    if epoch and table == "jobs":
+        raise Invalid("A job's row has its latest epoch. Filter by last_epoch.", field="epoch")
+    pages = _pages(database, chosen, caller.owner)
+    # The first page is read now, so that a bad filter is an error and not an empty file.
+    batches = _ROWS[table](database, chain([next(pages)], pages), set(epoch or ()))
+    if format == "csv":
+        flat = ([_flat(job) for job in jobs] for jobs in batches) if table == "jobs" else batches
+        body = _csv(_COLUMNS[table], flat)
+    else:
+        body = (b"".join(to_json(row) + b"\n" for row in rows) for rows in batches)
+    disposition = {"Content-Disposition": f'attachment; filename="{table}.{format}"'}
+    return StreamingResponse(body, media_type=_MEDIA_TYPES[format], headers=disposition)
+
+
+Batches = Iterator[list[View]]
+
+
+def _pages(database: Database, chosen: JobFilter, viewer: str) -> Batches:
+    cursor = None
+    while True:
+        with database.read() as db:
+            page = listing.many(db, chosen, Paging(_JOBS_AT_ONCE, "id", cursor), viewer)
+        yield [job | {"arm": _arm(job, chosen)} for job in page["items"]]
+        if (cursor := page["next_cursor"]) is None:
+            return
+
+
+def _arm(job: View, chosen: JobFilter) -> str:
+    """The label in the experiment that is exported, or else the initializer and its options."""
+    asked = chosen.given.get("experiment", [])
+    labels = (
+        r["label"] for r in job["requests"] if r["label"] and str(r["experiment_id"]) in asked
+    )
+    return next(labels, None) or arm_label(job["spec"]["initializer"])
+
+
+def _epochs(database: Database, pages: Batches, only: set[int]) -> Batches:
+    for jobs in pages:
+        with database.read() as db:
+            epochs = measurements.epochs(db, [job["id"] for job in jobs])
+        rows = (keys | row for keys in map(_keys, jobs) for row in epochs[keys["job_id"]])
+        yield [row for row in rows if not only or row["epoch"] in only]
+
+
+def _layers(database: Database, pages: Batches, only: set[int]) -> Batches:
+    for job in chain.from_iterable(pages):
+        keys, stored = _keys(job), range((job["epoch"] or 0) + 1)
+        step = 1 if only else EPOCHS_ON_A_PAGE
+        for first in (first for first in stored[::step] if not only or first in only):
+            with database.read() as db:
+                rows = measurements.layers(db, job["id"], range(first, first + step))
+            yield [keys | row for row in rows]
+
+
+_ROWS: dict[str, Callable[[Database, Batches, set[int]], Batches]] = {
+    "jobs": lambda database, pages, only: pages,
+    "epochs": _epochs,
+    "layers": _layers,
+}
+
+
+def _keys(job: View) -> View:
+    spec = job["spec"]
+    names = network_label(spec["network"]), spec["initializer"]["name"], job["arm"]
+    values = (job["id"], job["state"], *names, spec["recipe"]["learning_rate"], spec["seed"])
+    return dict(zip(_KEYS, values, strict=True))
+
+
+def _flat(job: View) -> View:
+    flat: View = job | job["spec"]
+    for part in ("recipe", "dataset", "provenance"):
+        flat |= {f"{part}.{name}": value for name, value in (flat[part] or {}).items()}
+    for part in ("network", "initializer"):
+        options = dict(flat[part])
+        flat |= {part: options.pop("name"), f"{part}.options": options}
+    return flat
+
+
+def _csv(columns: tuple[str, ...], batches: Batches) -> Iterator[bytes]:
+    yield f"{','.join(columns)}\r\n".encode()
+    for rows in batches:
+        text = io.StringIO()
+        csv.writer(text).writerows([_cell(row.get(name)) for name in columns] for row in rows)
+        yield text.getvalue().encode()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        formula = value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
+        return f"'{value}" if formula else value
+    return to_json(value).decode() if isinstance(value, list | dict) else value

@@ -1,0 +1,59 @@
+"""Means with Student's t intervals."""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LEVEL = 0.05
+"""Of every test; intervals cover the other 95%."""
+
+Floats = NDArray[np.float64]
+
+
+def critical_t(df: Any, level: float = LEVEL) -> Any:
+    """The value that |T| exceeds with probability `level`, for one or many degrees of df."""
+    from scipy.special import stdtrit
+
+    return -stdtrit(df, level / 2)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean or a difference of means, with its standard error and degrees of df."""
+
+    value: float
+    error: float
+    df: float
+
+    def interval(self) -> tuple[float, float]:
+        half = float(critical_t(self.df)) * self.error
+        return self.value - half, self.value + half
+
+
+def mean_of(values: Floats) -> Estimate:
+    """Of two or more finite values."""
+    n = len(values)
+    return Estimate(float(values.mean()), float(values.std(ddof=1)) / sqrt(n), n - 1)
+
+
+def mean_present(values: Floats) -> Floats:
+    """The mean along the first axis, where NaN stands for a run that has no figure yet."""
+    present = ~np.isnan(values)
+    with np.errstate(invalid="ignore", over="ignore"):
+        mean: Floats = np.where(present, values, 0).sum(axis=0) / present.sum(axis=0)
+    return mean
+
+
+def bands(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """`mean_present`, and its interval's lower and upper ends, which need two finite figures."""
+    present = ~np.isnan(values)
+    n, mean = present.sum(axis=0), mean_present(values)
+    # The quantile is slow, and the counts take few values.
+    counts, where = np.unique(n, return_inverse=True)
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        squares = (np.where(present, values - mean, 0) ** 2).sum(axis=0)
+        half = critical_t(counts - 1)[where].reshape(n.shape) * np.sqrt(squares / (n * (n - 1)))
+        return mean, mean - half, mean + half

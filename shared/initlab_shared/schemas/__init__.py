@@ -1,0 +1,1 @@
+"""The models of every reply. None of them knows SQL."""

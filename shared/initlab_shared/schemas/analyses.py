@@ -1,0 +1,107 @@
+"""What an analysis of trained weights reports."""
+
+from typing import Literal
+
+from initlab_shared.schemas.base import FiniteFloat, Record
+from initlab_shared.schemas.results import WeightStatistics
+
+_TAIL = tuple(0.01 * 10 ** (-step / 8) for step in range(40, 0, -1))
+QUANTILE_LEVELS: tuple[float, ...] = (
+    0.0,
+    *_TAIL,
+    *(step / 200 for step in range(2, 199)),
+    *(1 - level for level in reversed(_TAIL)),
+    1.0,
+)
+"""Every half percent, and eight to a decade in each tail, where the kurtosis is decided."""
+
+Alternative = Literal["exponential", "lognormal", "truncated_power_law"]
+TailVerdict = Literal["power_law", "poor_fit", "undecided", "too_few"] | Alternative
+
+
+class LayerQuantiles(Record):
+    """All that it takes to draw weights like a trained layer's."""
+
+    layer: str
+    """The tensor's name, without a final `.weight`."""
+    kind: Literal["conv", "linear"]
+    """`linear` for a matrix, `conv` for a tensor of more dimensions."""
+    count: int
+    """Number of weights."""
+    fan_in: int
+    """Inputs to one unit: the product of all dimensions but the first."""
+    std: FiniteFloat = None
+    """Population standard deviation of the weights."""
+    quantiles: list[float] | None = None
+    """The weights' quantiles at the analysis's levels. Null if a weight is not finite."""
+
+
+class Plot(Record):
+    """Densities to draw against `x`. A reference is null where it falls far below the data."""
+
+    x: list[float]
+    """Bin centres."""
+    density: list[float]
+    """The weights' density."""
+    gaussian: list[FiniteFloat]
+    """The density of Gaussian noise with the weights' root mean square."""
+    laplace: list[FiniteFloat]
+    """The density of Laplace noise with the weights' root mean square."""
+
+
+class LogLogPlot(Plot):
+    """The density of |w| in its non-empty bins, thinned evenly along the logarithmic axis."""
+
+    fit: list[FiniteFloat]
+    """The fitted line's density."""
+
+
+class TailRatio(Record):
+    """A likelihood-ratio test of the power law against another law, on the same tail."""
+
+    alternative: Alternative
+    """The other law."""
+    log_ratio: FiniteFloat
+    """Log-likelihood of the power law less the other's: negative favours the other."""
+    p_value: FiniteFloat
+    """The chance of so large a ratio if the other law were no better and no worse."""
+
+
+class AnalysedLayer(WeightStatistics, LayerQuantiles):
+    """One trained layer. A figure that does not apply, or is not finite, is null."""
+
+    shape: list[int]
+    """The tensor's dimensions."""
+    fan_out: int
+    """Outputs that one input reaches."""
+    non_finite: int = 0
+    """Weights that are NaN or infinite. A layer that has any gets no figures."""
+    distribution: Plot | None = None
+    """The histogram as a density, ready to draw."""
+    gaussian_r2: FiniteFloat = None
+    """The mean R² of as many Gaussian weights, in as many bins."""
+    laplace_r2: FiniteFloat = None
+    """The mean R² of as many Laplace weights, in as many bins."""
+    loglog: LogLogPlot | None = None
+    """The log-log histogram and its line, ready to draw."""
+    tail_alpha: FiniteFloat = None
+    """Maximum-likelihood exponent of a power law for |w| from `tail_x_min` up."""
+    tail_x_min: FiniteFloat = None
+    """Where the tail starts: the magnitude that gives the least Kolmogorov-Smirnov distance."""
+    tail_count: int | None = None
+    """Weights in the tail."""
+    tail_ks: FiniteFloat = None
+    """The Kolmogorov-Smirnov distance between the tail and its power law."""
+    tail_ratios: list[TailRatio] = []  # noqa: RUF012
+    """The power law against an exponential, a lognormal and a power law with a cut-off."""
+    tail_verdict: TailVerdict | None = None
+    """Where another law beats the power law at 5%, the best other law. Else `poor_fit` if the
+    Kolmogorov-Smirnov distance rejects it, `power_law` if it beats the exponential, and `undecided`
+    if not. `too_few` where there is no tail to fit."""
+
+
+class AnalysisResult(Record):
+    layers: list[AnalysedLayer]
+    """The conv and linear layers, in the network's order as far as it can be known."""
+    sha256: str
+    """SHA-256 of the weights' file."""

@@ -1,0 +1,99 @@
+"""Experiments as the API gives them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from initlab_shared.schemas.base import Record
+
+ExperimentState = Literal["queued", "running", "finished", "cancelled"]
+
+
+class Progress(Record):
+    """An experiment's jobs by state. One that it cancelled stays so here, even if others run it."""
+
+    total: int
+    """All its jobs."""
+    queued: int = 0
+    """Waiting for a worker."""
+    running: int = 0
+    """Being trained."""
+    succeeded: int = 0
+    """Trained to the last epoch."""
+    diverged: int = 0
+    """Stopped when the loss or a weight was no longer finite, which is a result."""
+    failed: int = 0
+    """Ended by an error. They can be retried."""
+    cancelled: int = 0
+    """Withdrawn. They can be retried."""
+    fraction: float
+    """From 0 to 1: the mean progress of its jobs, where one that has ended counts as 1."""
+
+
+class ExperimentSummary(Record):
+    """An experiment, without the list of its jobs."""
+
+    id: int
+    """Its number, never given out again."""
+    owner: str
+    """Who asked for it."""
+    name: str
+    """Its owner's name for it."""
+    tags: list[str]
+    """Its owner's tags."""
+    notes: str
+    """Its owner's notes."""
+    priority: int
+    """The priority of its jobs."""
+    created_at: datetime
+    """When it was created."""
+    state: ExperimentState
+    """`running` or else `queued` while any job is; then `cancelled` if any was, or `finished`."""
+    progress: Progress
+    """Its jobs by state."""
+    grid: dict[str, Any]
+    """The request as it now stands: `networks`, `initializers`, `recipe`, `seeds` and the rest."""
+    labels: list[str]
+    """The labels of its arms."""
+    baseline: str
+    """The label of the arm that the others are compared with."""
+    looks: int
+    """1, plus the times that seeds were added after a result existed. It multiplies p-values."""
+
+
+class Experiment(ExperimentSummary):
+    """A grid of jobs."""
+
+    job_ids: list[int]
+    """Its jobs in the order in which they were asked for, which is seed by seed."""
+
+
+class SubmittedExperiment(Experiment):
+    """An experiment that has just been created, extended or retried."""
+
+    new_job_ids: list[int]
+    """The jobs that this request queued."""
+    reused_job_ids: list[int]
+    """The jobs that this request found already queued, running or with a result."""
+
+
+class Plan(Record):
+    """What a request would do. Nothing was created."""
+
+    job_count: int
+    """The jobs that the request asks for."""
+    new_count: int
+    """Those that would be queued."""
+    reused_count: int
+    """Those already queued, running or with a result."""
+    reused_job_ids: list[int]
+    """The jobs that would be reused."""
+    labels: list[str]
+    """The labels of all the arms."""
+    device: str
+    """The class of worker, or `auto` while no worker is known."""
+    precision: str
+    """The precision, or `auto` while no worker is known."""
+    estimated_seconds: float | None
+    """Wall time for the new jobs on idle workers. Null where past runs allow no estimate."""
+    estimate_basis: str
+    """What the estimate rests on, or why there is none."""

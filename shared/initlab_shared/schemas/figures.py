@@ -1,0 +1,51 @@
+"""Tables, and the index of what can be drawn."""
+
+from typing import Literal
+
+from initlab_shared.schemas.base import Record
+
+ColumnKind = Literal["text", "number", "group", "arm", "verdict"]
+
+
+class Column(Record):
+    """A column of a table."""
+
+    title: str
+    """Its heading, with the unit."""
+    kind: ColumnKind = "number"
+    """What its cells hold."""
+
+
+class Table(Record):
+    """A table whose cells are ready to show."""
+
+    caption: str
+    """What it shows."""
+    columns: list[Column]
+    """From left to right."""
+    rows: list[list[str]]
+    """A cell for each column."""
+
+
+class ArmColour(Record):
+    """The colour that an arm has in every figure."""
+
+    label: str
+    """The arm's label."""
+    colour: str
+    """As `#rrggbb`."""
+
+
+class Index(Record):
+    """What can be drawn."""
+
+    figures: list[str]
+    """Names for `figures/{name}.svg`, `.png`, `.pdf` and `.json`."""
+    tables: list[str]
+    """Names for `tables/{name}.md`, `.tex` and `.json`."""
+    colours: list[ArmColour] = []  # noqa: RUF012
+    """One for each arm."""
+    groups: list[str] = []  # noqa: RUF012
+    """The labels that `group` takes."""
+    statistics: list[str] = []  # noqa: RUF012
+    """The names that `statistic` takes."""

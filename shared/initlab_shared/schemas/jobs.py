@@ -1,0 +1,152 @@
+"""Jobs and their results as the API shows them."""
+
+from datetime import datetime
+
+from pydantic import ConfigDict, Field, create_model
+
+from initlab_shared.schemas.analyses import AnalysedLayer
+from initlab_shared.schemas.base import FiniteFloat, Record
+from initlab_shared.schemas.results import (
+    Epoch,
+    Finding,
+    Layer,
+    LayerStatistics,
+    Provenance,
+    Scores,
+    State,
+)
+from initlab_shared.specs.analyses import AnalysisSpec
+from initlab_shared.specs.jobs import JobSpec
+
+
+class Named(Record):
+    owner: str
+    """Who asked."""
+    name: str
+    """Their name for it."""
+    tags: list[str]
+    """Their tags."""
+    notes: str
+    """Their notes."""
+    priority: int
+    """Their priority for it."""
+
+
+class Request(Named):
+    """One owner's, or one experiment's, wish for a job."""
+
+    experiment_id: int | None
+    """The experiment that asked, if one did."""
+    label: str | None
+    """The job's arm in that experiment."""
+    cancelled: bool
+    """Whether it was withdrawn. A job stops only when all its requests are."""
+
+
+class Status(Record):
+    """Where a job or an analysis stands."""
+
+    id: int
+    """Jobs and analyses are numbered together."""
+    state: State
+    """`diverged` is a result, like `succeeded`. A job stays in the last four for good."""
+    progress: float
+    """The share of the work done, from 0 to 1."""
+    attempt: int
+    """How many times a worker has claimed it."""
+    waiting: str | None
+    """Why it has not started, while it is queued."""
+    error: str | None
+    """Why it failed, or why its last attempt crashed, or why it has no final weights."""
+
+
+class Work(Named, Status):
+    """The personal fields are those of your own request, or else of the first."""
+
+    requests: list[Request]
+    """Everyone who asked for it."""
+    worker: str | None
+    """The worker that runs it, or that ran it to its end."""
+    created_at: datetime
+    """When it was first asked for."""
+    started_at: datetime | None
+    """When a worker first claimed it."""
+    finished_at: datetime | None
+    """When it ended."""
+
+
+class Job(Scores, Work):
+    """One run of one spec. Its scores are those of its latest epoch."""
+
+    spec: JobSpec
+    """What runs, with every default filled in. Posting it asks for the same job."""
+    epoch: int | None
+    """The latest stored epoch."""
+    findings: list[Finding]
+    """What its layer statistics show to be wrong. A healthy run has none."""
+    provenance: Provenance | None
+    """What it ran on. Null until its first epoch."""
+    has_weights: bool
+    """Whether its final weights can be downloaded."""
+
+
+class Reuse(Record):
+    reused: bool
+    """Whether an identical one was already queued, running or had a result."""
+
+
+class SubmittedJob(Reuse, Job):
+    """A job, as the request for it left it."""
+
+
+class AnalysisSummary(Work):
+    """An analysis, without its result."""
+
+    spec: AnalysisSpec
+    """Whose weights are described."""
+
+
+class SubmittedAnalysis(Reuse, AnalysisSummary):
+    """An analysis, as the request for it left it."""
+
+
+class Analysis(AnalysisSummary):
+    """A description of trained weights."""
+
+    layers: list[AnalysedLayer]
+    """The conv and linear layers. Empty until it has succeeded."""
+    sha256: str | None
+    """SHA-256 of the weights' file."""
+
+
+_SOME_FIELDS = ConfigDict(json_schema_serialization_defaults_required=False)
+
+
+class LayerAtEpoch(LayerStatistics, Layer):
+    """One layer at one epoch. Statistics that were not asked for are left out."""
+
+    model_config = _SOME_FIELDS
+
+    epoch: int
+    """Epochs trained. 0 is the network before any training."""
+
+
+class _OfJob(Record):
+    model_config = _SOME_FIELDS
+
+    job_id: int
+    """The job."""
+
+
+CURVES = tuple(name for name in Epoch.model_fields if name != "epoch")
+
+Curves = create_model(  # type: ignore[call-overload]
+    "Curves",
+    __base__=_OfJob,
+    __doc__="One job's curves, as lists in the order of `epoch`.",
+    epoch=(list[int], Field(description="The stored epochs.")),
+    **{
+        name: (list[FiniteFloat], Field([], description=Epoch.model_fields[name].description))
+        for name in CURVES
+    },
+)

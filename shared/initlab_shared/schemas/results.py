@@ -1,0 +1,162 @@
+"""What a run reports. These models are also the columns of the tables and the API's replies."""
+
+from typing import Literal
+
+from initlab_shared.schemas.base import FiniteFloat, Record
+
+HISTOGRAM_BINS = 64
+
+State = Literal["queued", "running", "succeeded", "diverged", "failed", "cancelled"]
+ACTIVE: tuple[State, ...] = ("queued", "running")
+WITH_RESULT: tuple[State, ...] = ("succeeded", "diverged")
+
+
+class Scores(Record):
+    train_loss: FiniteFloat = None
+    """Mean cross-entropy over the epoch's own batches. Null at epoch 0."""
+    train_accuracy: FiniteFloat = None
+    """Fraction correct over the epoch's own batches. Null at epoch 0."""
+    test_loss: FiniteFloat = None
+    """Mean cross-entropy on the test set."""
+    test_accuracy: FiniteFloat = None
+    """Fraction correct on the test set."""
+    validation_loss: FiniteFloat = None
+    """Mean cross-entropy on the validation split, if the recipe has one."""
+    validation_accuracy: FiniteFloat = None
+    """Fraction correct on the validation split, if the recipe has one."""
+
+
+SCORES = tuple(Scores.model_fields)
+
+
+class Epoch(Scores):
+    """A point of a job's curves. A figure that is not finite is null."""
+
+    epoch: int
+    """Epochs trained. 0 is the network before any training."""
+    learning_rate: FiniteFloat = None
+    """The rate at the epoch's last step. Null at epoch 0."""
+    seconds: float
+    """Wall time of the epoch, with its evaluation and statistics."""
+
+
+class Layer(Record):
+    """What stays the same about a weight layer throughout a run."""
+
+    layer: str
+    """The module's name in the network."""
+    kind: Literal["conv", "linear", "norm"]
+    """For `norm`, the weights are the layer's scales."""
+    count: int
+    """Number of weights, without biases."""
+    fan_in: int | None = None
+    """Inputs to one unit. Null for norm layers."""
+    fan_out: int | None = None
+    """Outputs that one input reaches. Null for norm layers."""
+    rule: str
+    """The rule that drew the initial weights."""
+    expected_std: FiniteFloat = None
+    """The std that the rule should give, where it is known in advance."""
+
+
+class WeightStatistics(Record):
+    """What describes a layer's weights, in a run and in an analysis alike."""
+
+    mean: FiniteFloat = None
+    """Mean weight."""
+    std: FiniteFloat = None
+    """Population standard deviation of the weights."""
+    min: FiniteFloat = None
+    """Least weight."""
+    max: FiniteFloat = None
+    """Greatest weight."""
+    norm: FiniteFloat = None
+    """Frobenius norm of the weights."""
+    skew: FiniteFloat = None
+    """Skewness of the weights."""
+    excess_kurtosis: FiniteFloat = None
+    """Kurtosis of the weights less 3, so 0 for a Gaussian."""
+    near_zero: FiniteFloat = None
+    """Share of weights whose magnitude is at most a tenth of their root mean square."""
+    loglog_r2: FiniteFloat = None
+    """R² of a straight line through the histogram of |w| on log-log axes."""
+    loglog_slope: FiniteFloat = None
+    """Slope of that line."""
+    histogram: list[int] | None = None
+    """Counts in 64 equal bins over ± the layer's largest magnitude."""
+
+
+class LayerStatistics(WeightStatistics):
+    """One layer at one epoch. A figure that does not apply, or is not finite, is null."""
+
+    gradient_norm: FiniteFloat = None
+    """Norm of the loss's gradient for these weights, on the probe batch."""
+    activation_mean: FiniteFloat = None
+    """Mean of the layer's output on the probe batch."""
+    activation_std: FiniteFloat = None
+    """Standard deviation of the layer's output on the probe batch."""
+    signal_std: FiniteFloat = None
+    """Standard deviation of the layer's input across the probe images. Null for norm layers."""
+    dead_share: FiniteFloat = None
+    """Share of units that the following rectifier silences for the whole probe batch."""
+    saturated_share: FiniteFloat = None
+    """Share of outputs that lie in the flat ends of the following tanh or sigmoid."""
+    distance: FiniteFloat = None
+    """Frobenius norm of the change from the initial weights."""
+    stable_rank: FiniteFloat = None
+    """Squared Frobenius norm over squared spectral norm."""
+    distinct_units: int | None = None
+    """Output units whose weights differ by more than rounding."""
+
+
+STATISTICS = tuple(name for name in LayerStatistics.model_fields if name != "histogram")
+
+
+class Finding(Record):
+    """Something wrong with a run, drawn from its layer statistics."""
+
+    kind: Literal[
+        "symmetry_never_broken",
+        "signal_vanishes",
+        "signal_explodes",
+        "units_saturated",
+        "units_dead",
+    ]
+    """What is wrong."""
+    layer: str
+    """The layer where it shows most."""
+    epoch: int
+    """The epoch of the figure."""
+    statistic: str
+    """The layer statistic that shows it."""
+    value: FiniteFloat
+    """That statistic's value."""
+    message: str
+    """The finding in a sentence."""
+
+
+class EpochResult(Record):
+    """All that a run reports after an epoch. `layers` is in the order of the run's layers."""
+
+    metrics: Epoch
+    layers: list[LayerStatistics]
+    findings: list[Finding]
+    """The run's findings so far, which replace the earlier ones."""
+    diverged: bool = False
+
+
+class Provenance(Record):
+    """What a job ran on."""
+
+    code_version: str
+    """initlab's release, and a digest of its training code."""
+    torch_version: str
+    """PyTorch's version."""
+    device: str
+    """The model of processor or GPU."""
+    precision: Literal["fp32", "bf16"]
+    """The precision of the arithmetic."""
+    dataset_checksum: str
+    """SHA-256 of the whole dataset's decoded images and labels."""
+    step: str
+    """How training steps ran, with the reason where a faster way was given up."""

@@ -1,0 +1,48 @@
+"""Workers, as they describe themselves."""
+
+from datetime import datetime
+from typing import Literal
+
+from initlab_shared.schemas.base import Record
+from initlab_shared.specs.plugins import Plugin, PluginKind
+
+
+class Profile(Record):
+    """A worker, as it describes itself."""
+
+    id: str
+    """New at every start."""
+    host: str
+    """The name of its node."""
+    device: Literal["cpu", "gpu"]
+    """The class of jobs that it takes."""
+    device_name: str
+    """The model of processor or GPU."""
+    native_bf16: bool
+    """Whether it takes bf16 jobs."""
+    slots: int
+    """How many jobs it trains at once."""
+    code_version: str
+    """initlab's release, and a digest of its training code."""
+    torch_version: str
+    """PyTorch's version."""
+    numerics: int
+    """The version of its arithmetic. It takes only jobs of this version."""
+    plugins: list[Plugin]
+    """The networks and initializers that it adds."""
+    paused: str | None = None
+    """Why it takes no jobs, if it has found itself broken."""
+    lacks: dict[str, str] = {}  # noqa: RUF012
+    """Datasets that it cannot get, each with the reason. It leaves their jobs to others."""
+
+    def provides(self, kind: PluginKind) -> list[str]:
+        return [plugin.requirement for plugin in self.plugins if plugin.kind == kind]
+
+
+class Worker(Profile):
+    """A live worker."""
+
+    started_at: datetime
+    """When it registered."""
+    jobs: list[int]
+    """The jobs and analyses that it is running."""

@@ -1,0 +1,110 @@
+"""Files that nodes share: checkpoints, final weights and uploads, in a folder or at an fsspec URL.
+
+A file counts only once the database names it. Files that it does not name are swept away.
+"""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO, Literal, cast
+
+import fsspec
+from sqlalchemy import Connection, select, update
+
+from initlab_shared.errors import Invalid, Unavailable
+from initlab_shared.store.db.tables import installation
+
+ArtifactKind = Literal["checkpoints", "weights", "uploads", "marks"]
+
+
+class StoreError(Unavailable):
+    """The artifact store refused. The message leaves out its URL, which may hold a secret."""
+
+
+class Artifacts:
+    def __init__(self, url: str, db: Connection) -> None:
+        try:
+            self._files, root = fsspec.url_to_fs(url)
+        except (ImportError, ValueError) as error:
+            raise Invalid(f"INITLAB_ARTIFACTS cannot be used: {error}") from None
+        self._root = f"{root.rstrip('/')}/{db.execute(select(installation.c.id)).scalar_one()}"
+
+    def save(self, kind: ArtifactKind, name: str, content: bytes | Path) -> None:
+        """Write a whole file or none of it."""
+        partial = f"{name}.{secrets.token_hex(4)}.partial"
+        try:
+            with _explained():
+                self._files.makedirs(self._path(kind), exist_ok=True)
+                if isinstance(content, Path):
+                    self._files.put_file(str(content), self._path(kind, partial))
+                else:
+                    self._files.pipe_file(self._path(kind, partial), content)
+                self._files.mv(self._path(kind, partial), self._path(kind, name))
+        except StoreError:
+            with suppress(StoreError):
+                self.remove(kind, partial)
+            raise
+
+    def open(self, kind: ArtifactKind, name: str) -> BinaryIO:
+        with _explained():
+            self._files.invalidate_cache(self._path(kind))
+            return cast(BinaryIO, self._files.open(self._path(kind, name), "rb"))
+
+    def read(self, kind: ArtifactKind, name: str) -> bytes:
+        with self.open(kind, name) as file, _explained():
+            return file.read()
+
+    def copy(self, kind: ArtifactKind, name: str, target: Path) -> None:
+        with self.open(kind, name) as file, _explained(), target.open("wb") as copy:
+            shutil.copyfileobj(file, copy, 1 << 20)
+
+    def names(self, kind: ArtifactKind) -> list[str]:
+        with _explained(), suppress(FileNotFoundError):
+            self._files.invalidate_cache(self._path(kind))
+            paths = self._files.ls(self._path(kind), detail=False)
+            return [PurePosixPath(path).name for path in paths]
+        return []
+
+    def remove(self, kind: ArtifactKind, name: str) -> None:
+        with _explained(), suppress(FileNotFoundError):
+            self._files.rm_file(self._path(kind, name))
+
+    def mark(self, db: Connection) -> None:
+        """Leave a mark by which workers can tell that they see the same store as the API."""
+        if db.scalar(select(installation.c.store_mark)) not in self.names("marks"):
+            mark = secrets.token_hex(8)
+            self.save("marks", mark, b"initlab")
+            db.execute(update(installation).values(store_mark=mark))
+
+    def require_mark(self, db: Connection) -> None:
+        mark = db.scalar(select(installation.c.store_mark))
+        if mark is not None and mark not in self.names("marks"):
+            raise StoreError(
+                "This node cannot see the API's artifact store. Set INITLAB_ARTIFACTS to the same "
+                "shared folder or URL as the API's."
+            )
+
+    def _path(self, kind: ArtifactKind, name: str = "") -> str:
+        return f"{self._root}/{kind}/{name}".rstrip("/")
+
+
+def attempt_file(job_id: int, attempt: int, what: object) -> str:
+    """A name that no other attempt uses, so a worker that has lost a job overwrites nothing."""
+    return f"{job_id}-{attempt}-{what}"
+
+
+def written_by(name: str) -> tuple[int, int] | None:
+    """The job and attempt in a name from `attempt_file`."""
+    job_id, attempt, *_ = [*name.split("-"), ""]
+    return (int(job_id), int(attempt)) if job_id.isdecimal() and attempt.isdecimal() else None
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Each fsspec backend has errors of its own.
+        reason = getattr(error, "strerror", None) or type(error).__name__
+        raise StoreError(f"The artifact store cannot be used: {reason}.") from None

@@ -1,0 +1,1 @@
+"""Connections, tables, and what differs between PostgreSQL and SQLite."""

@@ -1,0 +1,156 @@
+"""The few things that PostgreSQL and SQLite spell differently."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from enum import IntEnum
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    JSON,
+    BigInteger,
+    Boolean,
+    ColumnElement,
+    Connection,
+    DateTime,
+    Dialect,
+    Double,
+    Integer,
+    Table,
+    Text,
+    TypeDecorator,
+    func,
+    literal,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import TypeEngine
+
+Key = BigInteger().with_variant(Integer(), "sqlite")
+Json = JSON(none_as_null=True).with_variant(postgresql.JSONB(none_as_null=True), "postgresql")
+
+
+class _Array(TypeDecorator[Any]):
+    """psycopg gives finished lists, which SQLAlchemy would copy item by item."""
+
+    impl = ARRAY
+    cache_ok = True
+
+    def __init__(self, item: TypeEngine[Any], dimensions: int) -> None:
+        super().__init__(item, dimensions=dimensions)
+        self.item, self.dimensions = item, dimensions
+
+    def result_processor(self, dialect: Dialect, coltype: object) -> None:
+        return None
+
+
+def array_of(item: TypeEngine[Any], dimensions: int = 1) -> TypeEngine[Any]:
+    return _Array(item, dimensions=dimensions).with_variant(JSON(none_as_null=True), "sqlite")
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """A time in UTC, which SQLite would store and return without its zone."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC)
+
+
+class _Now(FunctionElement[datetime]):
+    type = UtcDateTime()
+    inherit_cache = True
+
+
+def now(plus_seconds: float = 0) -> ColumnElement[datetime]:
+    """The database's clock, which is the only one that leases go by."""
+    return _Now(literal(plus_seconds, Double))
+
+
+@compiles(_Now, "postgresql")
+def _postgres_now(element: _Now, compiler: SQLCompiler, **options: Any) -> str:
+    seconds = compiler.process(element.clauses, **options)
+    return f"(statement_timestamp() + make_interval(secs => {seconds}))"
+
+
+@compiles(_Now, "sqlite")
+def _sqlite_now(element: _Now, compiler: SQLCompiler, **options: Any) -> str:
+    seconds = compiler.process(element.clauses, **options)
+    return f"strftime('%Y-%m-%d %H:%M:%f000', 'now', {seconds} || ' seconds')"
+
+
+class _Among(FunctionElement[bool]):
+    type = Boolean()
+    inherit_cache = True
+
+
+def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
+    """`column IN values` with one parameter, so one statement serves any number of values."""
+    item = BigInteger() if isinstance(column.type, Integer) else column.type
+    return _Among(column, literal(list(values), array_of(item))).as_comparison(1, 2)
+
+
+@compiles(_Among, "postgresql")
+def _postgres_among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(part, **options) for part in element.clauses)
+    return f"{column} = ANY({values})"
+
+
+@compiles(_Among, "sqlite")
+def _sqlite_among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(part, **options) for part in element.clauses)
+    return f"{column} IN (SELECT value FROM json_each({values}))"
+
+
+def upsert(db: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that has the `on_conflict_` methods."""
+    return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+class Lock(IntEnum):
+    SCHEMA = 0x1A17_1AB0
+    REQUESTS = 0x1A17_1AB1
+    """Held to add or withdraw requests, so that nobody joins a job as its last request leaves."""
+
+
+def advisory_lock(db: Connection, lock: Lock) -> None:
+    """Hold a lock until the transaction ends. On SQLite every writer already excludes the rest."""
+    if db.dialect.name == "postgresql":
+        db.execute(select(func.pg_advisory_xact_lock(int(lock))))
+
+
+class _JsonNumber(FunctionElement[float]):
+    type = Double()
+    inherit_cache = True
+
+
+def json_number(document: ColumnElement[Any], path: tuple[str, ...]) -> ColumnElement[Any]:
+    """The number at a path. Null where a plug-in has put something else under the same name."""
+    return _JsonNumber(document[path], document[path].as_float())
+
+
+@compiles(_JsonNumber, "postgresql")
+def _postgres_number(element: _JsonNumber, compiler: SQLCompiler, **options: Any) -> str:
+    value, number = (compiler.process(part, **options) for part in element.clauses)
+    return f"CASE WHEN jsonb_typeof({value}) = 'number' THEN {number} END"
+
+
+@compiles(_JsonNumber, "sqlite")
+def _sqlite_number(element: _JsonNumber, compiler: SQLCompiler, **options: Any) -> str:
+    value, number = (compiler.process(part, **options) for part in element.clauses)
+    return f"CASE WHEN json_type({value}) IN ('integer', 'real') THEN {number} END"
+
+
+def holds_any(db: Connection, array: ColumnElement[Any], texts: list[str]) -> ColumnElement[bool]:
+    """Whether a JSON array has any of these texts."""
+    if db.dialect.name == "postgresql":
+        return func.jsonb_exists_any(array, literal(texts, ARRAY(Text)), type_=Boolean)
+    items = func.json_each(array).table_valued("value")
+    return select(items.c.value).where(items.c.value.in_(texts)).exists()

@@ -1,0 +1,210 @@
+"""The schema. A change here needs a migration, which `alembic check` enforces."""
+
+from typing import Any, get_args
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+from initlab_shared.schemas.results import SCORES, STATISTICS, State
+from initlab_shared.store.db.dialects import Json, Key, UtcDateTime, array_of, now
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_pkey",
+        "fk": "%(table_name)s_%(column_0_name)s_fkey",
+        "uq": "%(table_name)s_%(column_0_N_name)s_key",
+        "ix": "%(table_name)s_%(column_0_N_name)s_idx",
+        "ck": "%(table_name)s_%(constraint_name)s",
+    }
+)
+
+
+def _numbered(name: str, *items: Any) -> Table:
+    """Ids are never given out twice: links and stored files go by them."""
+    return Table(
+        name,
+        metadata,
+        Column("id", Key, primary_key=True),
+        Column("created_at", UtcDateTime, nullable=False, default=now()),
+        *items,
+        sqlite_autoincrement=True,
+    )
+
+
+def _of_job(name: str, *items: Any) -> Table:
+    job_id = Column("job_id", Key, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    return Table(name, metadata, job_id, *items)
+
+
+def _personal() -> list[Column[Any]]:
+    return [
+        Column("owner", Text, nullable=False),
+        Column("name", Text, nullable=False),
+        Column("tags", Json, nullable=False),
+        Column("notes", Text, nullable=False),
+        Column("priority", Integer, nullable=False),
+    ]
+
+
+def _scores() -> list[Column[Any]]:
+    return [Column(name, Double) for name in SCORES]
+
+
+jobs = _numbered(
+    "jobs",
+    Column("kind", Text, nullable=False),
+    Column("spec", Json, nullable=False),
+    Column("identity", Text, nullable=False, index=True),
+    # The spec without its seed, and the versions: jobs that share it are one arm.
+    Column("arm", Text, nullable=False),
+    Column("numerics", Integer, nullable=False),
+    Column("network_plugin", Text),
+    Column("initializer_plugin", Text),
+    # Copies of the spec's fields that the queue and most filters go by. Null for an analysis.
+    Column("network", Text),
+    Column("initializer", Text),
+    Column("dataset", Text),
+    Column("seed", BigInteger),
+    Column("device", Text),
+    Column("precision", Text),
+    Column("state", Text, nullable=False, default="queued"),
+    Column("attempt", Integer, nullable=False, default=0),
+    Column("crashes", Integer, nullable=False, default=0),
+    Column("lapses", Integer, nullable=False, default=0),
+    Column("worker_id", Text),
+    Column("charged_to", Text),
+    Column("lease_expires_at", UtcDateTime),
+    Column("started_at", UtcDateTime),
+    Column("finished_at", UtcDateTime),
+    Column("error", Text),
+    Column("checkpoint", Text),
+    Column("weights", Text),
+    Column("weights_bytes", BigInteger),
+    Column("progress", Double, nullable=False, default=0),
+    Column("epoch", Integer),
+    *_scores(),
+    Column("provenance", Json),
+    Column("findings", Json, nullable=False, default=[]),
+    CheckConstraint(f"state IN {get_args(State)}", name="state"),
+    CheckConstraint("(state = 'running') = (lease_expires_at IS NOT NULL)", name="lease"),
+    Index(None, "state"),
+    Index(None, "network", "initializer"),
+)
+
+epochs = _of_job(
+    "epochs",
+    Column("epoch", Integer, primary_key=True),
+    *_scores(),
+    Column("learning_rate", Double),
+    Column("seconds", Double, nullable=False),
+)
+
+layers = _of_job(
+    "layers",
+    Column("position", Integer, primary_key=True),
+    Column("layer", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("count", BigInteger, nullable=False),
+    Column("fan_in", BigInteger),
+    Column("fan_out", BigInteger),
+    Column("rule", Text, nullable=False),
+    Column("expected_std", Double),
+)
+
+# One row for an epoch, with one array element for each layer: a row for each layer would spend
+# more on row headers and the index than on figures, and be that many times slower to write.
+layer_statistics = _of_job(
+    "layer_statistics",
+    Column("epoch", Integer, primary_key=True),
+    *(Column(name, array_of(Double())) for name in STATISTICS),
+    Column("histogram", array_of(Integer(), dimensions=2)),
+)
+
+analysis_results = _of_job("analysis_results", Column("result", Json, nullable=False))
+
+experiments = _numbered(
+    "experiments",
+    *_personal(),
+    Column("grid", Json, nullable=False),
+    Column("baseline", Text, nullable=False),
+    Column("looks", Integer, nullable=False, default=1),
+)
+
+_standalone = text("experiment_id IS NULL")
+
+requests = _numbered(
+    "requests",
+    Column("job_id", Key, ForeignKey("jobs.id"), nullable=False, index=True),
+    *_personal(),
+    Column("cancelled", Boolean, nullable=False, default=False),
+    Column("experiment_id", Key, ForeignKey("experiments.id")),
+    Column("label", Text),
+    # The network, recipe, label and seed: an experiment pins exactly one job for each.
+    Column("cell", Text),
+    UniqueConstraint("experiment_id", "cell"),
+    Index(
+        None, "owner", "job_id", unique=True, postgresql_where=_standalone, sqlite_where=_standalone
+    ),
+)
+
+owners = Table(
+    "owners",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("served_at", UtcDateTime, nullable=False),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("profile", Json, nullable=False),
+    Column("started_at", UtcDateTime, nullable=False, default=now()),
+    Column("live_until", UtcDateTime, nullable=False),
+)
+
+uploads = _numbered(
+    "uploads",
+    Column("owner", Text, nullable=False),
+    Column("file", Text, nullable=False),
+    Column("bytes", BigInteger, nullable=False),
+)
+
+tokens = _numbered(
+    "tokens",
+    Column("owner", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("revoked_at", UtcDateTime),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("outcome", Json, nullable=False),
+    Column("created_at", UtcDateTime, nullable=False, default=now()),
+)
+
+installation = Table(
+    "installation",
+    metadata,
+    # Files go in a folder of this name, so two services never sweep away each other's.
+    Column("id", Text, primary_key=True),
+    Column("store_mark", Text),
+)

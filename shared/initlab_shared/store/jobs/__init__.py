@@ -1,0 +1,1 @@
+"""Submitting, queueing and changing jobs and analyses."""

@@ -1,0 +1,46 @@
+"""The watch that workers and the API keep on each other's leases."""
+
+import logging
+import threading
+import time
+
+from initlab_shared.process import repeat
+from initlab_shared.store.db.database import OUTAGES, Database
+from initlab_shared.store.jobs import transitions
+
+log = logging.getLogger(__name__)
+
+
+class LeaseWatch:
+    """Requeues expired jobs, but only after a whole lease of unbroken contact with the database.
+
+    After an outage every lease has run out, and healthy workers must get the time to renew theirs.
+    """
+
+    def __init__(self, database: Database, lease_seconds: float) -> None:
+        self._database = database
+        self._lease_seconds = lease_seconds
+        self._contact_since = self._last_contact = float("-inf")
+
+    def start(self, stop: threading.Event) -> None:
+        repeat(self.check_leases, min(0.5, self._lease_seconds / 6), stop)
+
+    def check_leases(self) -> None:
+        try:
+            # Contact means the right to write: a locked SQLite file can be read, but not renewed.
+            with self._database.write() as db:
+                expired = transitions.requeue_expired(db) if self._note_contact() else []
+        except OUTAGES:
+            self._last_contact = float("-inf")
+            raise
+        for job_id in expired:
+            log.warning("job=%d lost its worker: the lease expired", job_id)
+
+    def _note_contact(self) -> bool:
+        """Whether contact has now lasted a lease."""
+        moment = time.monotonic()
+        # A call that hung, or a pause of this process, may have hidden an outage.
+        if moment - self._last_contact > self._lease_seconds / 2:
+            self._contact_since = moment
+        self._last_contact = moment
+        return moment - self._contact_since >= self._lease_seconds

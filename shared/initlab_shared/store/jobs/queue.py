@@ -1,0 +1,108 @@
+"""Which queued job runs next, and why the others wait."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, exists, func, select
+
+from initlab_shared.schemas.workers import Profile
+from initlab_shared.store import workers
+from initlab_shared.store.db.dialects import among, now
+from initlab_shared.store.db.tables import jobs, owners, requests
+
+
+def has_work(db: Connection, worker: Profile) -> bool:
+    return bool(
+        db.scalar(select(exists().where(jobs.c.state == "queued", workers.can_run(worker))))
+    )
+
+
+def best(db: Connection, worker: Profile) -> Row[*tuple[Any, ...]] | None:
+    """Lock the job that this worker should run next, and name the owner whose turn it uses.
+
+    The owner with the fewest running jobs goes first, then the one who was served longest ago.
+    Priority comes after that, so that no sweep can hold up another owner's job.
+    """
+    other = jobs.alias("other")
+    busy = (
+        select(other.c.charged_to, func.count().label("jobs"))
+        .where(other.c.state == "running")
+        .group_by(other.c.charged_to)
+        .subquery()
+    )
+    return db.execute(
+        select(jobs.c.id, jobs.c.kind, jobs.c.spec, jobs.c.checkpoint, requests.c.owner)
+        .join(requests, requests.c.job_id == jobs.c.id)
+        .outerjoin(busy, busy.c.charged_to == requests.c.owner)
+        .outerjoin(owners, owners.c.owner == requests.c.owner)
+        .where(jobs.c.state == "queued", workers.can_run(worker), ~requests.c.cancelled)
+        .order_by(
+            func.coalesce(busy.c.jobs, 0),
+            owners.c.served_at.nulls_first(),
+            requests.c.priority.desc(),
+            requests.c.id,
+        )
+        .limit(1)
+        .with_for_update(of=jobs, skip_locked=True, key_share=True)
+    ).first()
+
+
+def count_alike(db: Connection, spec: dict[str, Any]) -> int:
+    """Queued jobs that could reuse the kernels compiled for this one."""
+    query = select(func.count()).where(
+        jobs.c.state == "queued",
+        jobs.c.network == spec["network"]["name"],
+        jobs.c.device == spec["device"],
+        jobs.c.precision == spec["precision"],
+        jobs.c.spec["recipe", "batch_size"].as_integer() == spec["recipe"]["batch_size"],
+    )
+    return db.scalar(query) or 0
+
+
+def others_can_run(db: Connection, job_id: int, worker_id: str) -> bool:
+    return any(
+        db.scalar(select(exists().where(jobs.c.id == job_id, workers.can_run(worker))))
+        for worker in workers.live(db)
+        if worker.id != worker_id
+    )
+
+
+def waiting_reasons(db: Connection, job_ids: Sequence[int]) -> dict[int, str]:
+    """Why each of these queued jobs has not started, in a sentence."""
+    if not job_ids:
+        return {}
+    nobody = "No worker can run this: none is running. Start one with `initlab worker`."
+    reasons = dict.fromkeys(job_ids, nobody)
+    closest = dict.fromkeys(job_ids, -1)
+    slots = dict.fromkeys(job_ids, 0)
+    free = set()
+    for worker in workers.describe_live(db):
+        needs = workers.needs_met(worker)
+        query = select(jobs.c.id, *needs.values()).where(among(jobs.c.id, job_ids))
+        for job_id, *met in db.execute(query):
+            if all(met):
+                slots[job_id] += worker.slots
+                if len(worker.jobs) < worker.slots:
+                    free.add(job_id)
+            elif (unmet := met.index(False)) > closest[job_id]:
+                closest[job_id] = unmet
+                need = list(needs)[unmet].rstrip(".")
+                reasons[job_id] = f"No worker can run this: none {need}."
+    for job_id, count in slots.items():
+        if job_id in free:
+            reasons[job_id] = "Waiting for a worker with a free slot to pick it up."
+        elif count:
+            reasons[job_id] = f"Waiting for its turn: every slot that can run it is busy ({count})."
+    return reasons
+
+
+def count_by_state(db: Connection) -> dict[str, int]:
+    counts = db.execute(select(jobs.c.state, func.count()).group_by(jobs.c.state))
+    return {state: count for state, count in counts.all()}  # noqa: C416
+
+
+def oldest_wait(db: Connection) -> float:
+    """Seconds since the oldest queued job was asked for."""
+    query = select(func.min(jobs.c.created_at), now()).where(jobs.c.state == "queued")
+    oldest, moment = db.execute(query).one()
+    return (moment - oldest).total_seconds() if oldest else 0

@@ -1,0 +1,232 @@
+"""Every change to a job's state, and every write that a worker makes to a job.
+
+    queued -> running -> succeeded | diverged | failed | cancelled
+       ^---------'  lease expired, worker stopped, or trainer crashed
+
+End states never change. A worker's write starts with an UPDATE that is conditional on its
+attempt, which also locks the row, so a worker that has lost a job can write nothing. Each write
+may be repeated when the reply to its commit was lost.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
+
+from initlab_shared.errors import Conflict
+from initlab_shared.schemas.analyses import AnalysisResult
+from initlab_shared.schemas.results import (
+    ACTIVE,
+    HISTOGRAM_BINS,
+    SCORES,
+    STATISTICS,
+    EpochResult,
+    Layer,
+    Provenance,
+)
+from initlab_shared.store.db import tables
+from initlab_shared.store.db.dialects import among, json_number, now, upsert
+from initlab_shared.store.db.tables import jobs, owners, requests
+
+MAX_CRASHES = 3
+MAX_LEASE_EXPIRIES = 20
+"""An expired lease is rarely the job's fault, but a job that kills whole nodes must end too."""
+
+_QUEUED: dict[str, Any] = {"state": "queued", "lease_expires_at": None, "worker_id": None}
+_ENDED: dict[str, Any] = {"lease_expires_at": None, "checkpoint": None, "finished_at": now()}
+
+
+class Lost(Exception):
+    """The job was cancelled, deleted or given to another attempt."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    job_id: int
+    attempt: int
+    kind: Literal["training", "analysis"]
+    spec: dict[str, Any]
+    checkpoint: str | None
+
+
+def claim(
+    db: Connection, job: Row[*tuple[Any, ...]], worker_id: str, lease_seconds: float
+) -> Claim:
+    """Take the job that `queue.best` has locked in this transaction."""
+    attempt = db.execute(
+        update(jobs)
+        .where(jobs.c.id == job.id)
+        .values(
+            state="running",
+            attempt=jobs.c.attempt + 1,
+            worker_id=worker_id,
+            charged_to=job.owner,
+            lease_expires_at=now(lease_seconds),
+            started_at=func.coalesce(jobs.c.started_at, now()),
+        )
+        .returning(jobs.c.attempt)
+    ).scalar_one()
+    served = upsert(db, owners).values(owner=job.owner, served_at=now())
+    db.execute(served.on_conflict_do_update(index_elements=["owner"], set_={"served_at": now()}))
+    return Claim(job.id, attempt, job.kind, job.spec, job.checkpoint)
+
+
+def renew(db: Connection, held: Claim, lease_seconds: float, progress: float | None) -> None:
+    known = jobs.c.progress if progress is None else progress
+    _fence(db, held, lease_expires_at=now(lease_seconds), progress=known)
+
+
+def record_epoch(
+    db: Connection,
+    held: Claim,
+    result: EpochResult,
+    provenance: Provenance,
+    layers: Sequence[Layer] | None = None,
+) -> None:
+    """Store an epoch. The first of each attempt comes with the run's `layers`."""
+    metrics = result.metrics.model_dump()
+    _fence(
+        db,
+        held,
+        **{name: metrics[name] for name in ("epoch", *SCORES)},
+        provenance=provenance.model_dump(),
+        findings=[finding.model_dump() for finding in result.findings],
+    )
+    if layers is not None:
+        _begin(db, held, layers, result.metrics.epoch)
+    key = {"job_id": held.job_id, "epoch": result.metrics.epoch}
+    arrays = {name: _column(result, name) for name in STATISTICS}
+    # PostgreSQL's arrays are rectangular, so a layer without a histogram gets empty bins.
+    histograms = [layer.histogram or [0] * HISTOGRAM_BINS for layer in result.layers]
+    db.execute(upsert(db, tables.epochs).on_conflict_do_nothing(), key | metrics)
+    db.execute(
+        upsert(db, tables.layer_statistics).on_conflict_do_nothing(),
+        {**key, **arrays, "histogram": histograms},
+    )
+
+
+def name_checkpoint(db: Connection, held: Claim, name: str) -> None:
+    _fence(db, held, checkpoint=name)
+
+
+def finish(
+    db: Connection,
+    held: Claim,
+    state: Literal["succeeded", "diverged"],
+    weights: str | None = None,
+    weights_bytes: int | None = None,
+    error: str | None = None,
+) -> None:
+    kept = {"weights": weights, "weights_bytes": weights_bytes, "error": error and storable(error)}
+    _fence(db, held, **_ENDED, **kept, state=state, progress=1)
+
+
+def finish_analysis(db: Connection, held: Claim, result: AnalysisResult) -> None:
+    finish(db, held, "succeeded")
+    db.execute(
+        insert(tables.analysis_results), {"job_id": held.job_id, "result": result.model_dump()}
+    )
+
+
+def fail(db: Connection, held: Claim, error: str) -> None:
+    _fence(db, held, **_ENDED, state="failed", error=storable(error))
+
+
+def hand_back(db: Connection, held: Claim) -> None:
+    """Requeue a job through no fault of its own."""
+    _fence(db, held, **_QUEUED)
+
+
+def crash(db: Connection, held: Claim, error: str) -> None:
+    """Charge a job for a crash, and requeue it unless that was its last try."""
+    _fence(db, held, crashes=jobs.c.crashes + 1, error=storable(error))
+    crashes = db.execute(select(jobs.c.crashes).where(jobs.c.id == held.job_id)).scalar_one()
+    if crashes < MAX_CRASHES:
+        hand_back(db, held)
+    else:
+        fail(db, held, f"Crashed {crashes} times. The last time: {error}")
+
+
+def requeue_expired(db: Connection) -> list[int]:
+    """Call this only after a whole lease of unbroken contact with the database."""
+    expired = db.execute(
+        select(jobs.c.id, jobs.c.lapses)
+        .where(jobs.c.state == "running", jobs.c.lease_expires_at < now())
+        .with_for_update(skip_locked=True, key_share=True)
+    ).all()
+    error = f"Its worker was lost {MAX_LEASE_EXPIRIES} times. It may exhaust the node's memory."
+    for job in expired:
+        last = job.lapses + 1 >= MAX_LEASE_EXPIRIES
+        values = {**_ENDED, "state": "failed", "error": error} if last else _QUEUED
+        db.execute(update(jobs).where(jobs.c.id == job.id).values(**values, lapses=job.lapses + 1))
+    return [job.id for job in expired]
+
+
+def cancel_unwanted(db: Connection, job_ids: Sequence[int]) -> None:
+    """Stop those of these jobs that no request wants any more. Needs `Lock.REQUESTS`."""
+    wanted = exists().where(requests.c.job_id == jobs.c.id, ~requests.c.cancelled)
+    db.execute(
+        update(jobs)
+        .where(among(jobs.c.id, job_ids), jobs.c.state.in_(ACTIVE), ~wanted)
+        .values(**_ENDED, state="cancelled")
+    )
+
+
+def delete_unwanted(db: Connection, job_ids: Sequence[int]) -> None:
+    """Delete those of these jobs that have no request left. Needs `Lock.REQUESTS`.
+
+    Raises `Conflict` if work under way draws on one, and the transaction must then be dropped.
+    """
+    asked = exists().where(requests.c.job_id == jobs.c.id)
+    unasked = delete(jobs).where(among(jobs.c.id, job_ids), ~asked).returning(jobs.c.id)
+    gone = [float(job_id) for job_id in db.scalars(unasked)]
+    cancel_unwanted(db, job_ids)
+    for path in (("source", "job"), ("initializer", "analysis")) if gone else ():
+        needed = json_number(jobs.c.spec, path)
+        waiting = select(jobs.c.id, needed).where(jobs.c.state.in_(ACTIVE), among(needed, gone))
+        if found := db.execute(waiting.limit(1)).first():
+            raise Conflict(
+                f"{path[1].capitalize()} {found[1]:.0f} cannot be deleted until number {found[0]}, "
+                "which draws on it, has ended."
+            )
+
+
+def restart_as(db: Connection, job_id: int, columns: dict[str, Any]) -> None:
+    """Give an unfinished job its resolved spec or new versions, and run it from the start."""
+    db.execute(
+        update(jobs)
+        .where(jobs.c.id == job_id, jobs.c.state.in_(ACTIVE))
+        .values(**columns, **_QUEUED, checkpoint=None, progress=0, crashes=0, error=None)
+    )
+
+
+def _begin(db: Connection, held: Claim, layers: Sequence[Layer], first_epoch: int) -> None:
+    """Drop what earlier attempts stored from `first_epoch` on: a curve is one real trajectory."""
+    if first_epoch == 0:
+        _fence(db, held, checkpoint=None)
+    for table in (tables.epochs, tables.layer_statistics):
+        db.execute(delete(table).where(table.c.job_id == held.job_id, table.c.epoch >= first_epoch))
+    db.execute(delete(tables.layers).where(tables.layers.c.job_id == held.job_id))
+    rows = [
+        {"job_id": held.job_id, "position": position, **layer.model_dump()}
+        for position, layer in enumerate(layers, start=1)
+    ]
+    if rows:
+        db.execute(insert(tables.layers), rows)
+
+
+def _fence(db: Connection, held: Claim, **values: Any) -> None:
+    mine = (jobs.c.id == held.job_id, jobs.c.attempt == held.attempt, jobs.c.state == "running")
+    if not db.execute(update(jobs).where(*mine).values(attempt=held.attempt, **values)).rowcount:
+        raise Lost
+
+
+def _column(result: EpochResult, name: str) -> list[float | None]:
+    values = (getattr(layer, name) for layer in result.layers)
+    return [None if value is None else float(value) for value in values]
+
+
+def storable(error: str) -> str:
+    """PostgreSQL refuses NUL and lone surrogates, and an error that cannot be stored never ends."""
+    return error[:4000].replace("\0", "\\0").encode(errors="backslashreplace").decode()

@@ -1,0 +1,1 @@
+"""Filtering, paging and reading jobs and their results."""

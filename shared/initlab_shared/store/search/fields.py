@@ -1,0 +1,127 @@
+"""The fields that jobs can be filtered and sorted by. Those of the spec come from its schema."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, get_args
+
+from sqlalchemy import ColumnElement
+
+from initlab_shared.schemas.results import SCORES, Scores, State
+from initlab_shared.specs.base import Device, Precision
+from initlab_shared.specs.datasets import Dataset, DatasetName
+from initlab_shared.specs.initializers import INITIALIZERS
+from initlab_shared.specs.networks import NETWORKS
+from initlab_shared.specs.plugins import Plugin
+from initlab_shared.specs.recipes import Recipe
+from initlab_shared.store.db.dialects import json_number
+from initlab_shared.store.db.tables import jobs, requests
+
+Kind = Literal["number", "time", "boolean", "word", "text"]
+"""A `word` cannot hold a comma, so commas may separate several. A `text` is taken as it is."""
+
+
+@dataclass(frozen=True)
+class JobField:
+    kind: Kind
+    column: ColumnElement[Any]
+    description: str
+    choices: tuple[str, ...] = ()
+    settled_at: ColumnElement[Any] | None = None
+    """For a value that changes as a job runs: the time from which it no longer does."""
+    personal: bool = False
+    """Whether it belongs to the job's requests. It matches if any of them does."""
+
+
+def _result(column: str, description: str | None) -> JobField:
+    return JobField("number", jobs.c[column], str(description), settled_at=jobs.c.finished_at)
+
+
+def _moment(column: str, description: str) -> JobField:
+    return JobField("time", jobs.c[column], description, settled_at=jobs.c[column])
+
+
+def _personal(kind: Kind, column: str, description: str) -> JobField:
+    return JobField(kind, requests.c[column], description, personal=True)
+
+
+COMMON = {
+    "id": JobField("number", jobs.c.id, "The id."),
+    "state": JobField("word", jobs.c.state, "The state.", get_args(State), jobs.c.finished_at),
+    "created_at": JobField("time", jobs.c.created_at, "When it was first asked for."),
+    "started_at": _moment("started_at", "When it started."),
+    "finished_at": _moment("finished_at", "When it ended."),
+    "owner": _personal("text", "owner", "Someone who asked for it."),
+    "name": _personal("text", "name", "A name that it was given."),
+    "tag": _personal("text", "tags", "A tag that it was given."),
+    "priority": _personal("number", "priority", "A priority that it was given."),
+}
+"""What analyses have too."""
+
+
+@cache
+def built_in() -> dict[str, JobField]:
+    named = {
+        "network": JobField("word", jobs.c.network, "The network.", tuple(NETWORKS)),
+        "initializer": JobField(
+            "word", jobs.c.initializer, "The initializer.", tuple(INITIALIZERS)
+        ),
+        "dataset": JobField("word", jobs.c.dataset, "The dataset.", get_args(DatasetName)),
+    }
+    schemas = [
+        *(("network", kind.model_json_schema()) for kind in dict.fromkeys(NETWORKS.values())),
+        *(("initializer", k.model_json_schema()) for k in dict.fromkeys(INITIALIZERS.values())),
+        ("recipe", Recipe.model_json_schema()),
+        ("dataset", Dataset.model_json_schema()),
+    ]
+    return {
+        **COMMON,
+        "experiment": _personal("number", "experiment_id", "An experiment that it is part of."),
+        "label": _personal("text", "label", "Its arm's label in an experiment."),
+        **named,
+        "seed": JobField("number", jobs.c.seed, "The seed."),
+        "device": JobField("word", jobs.c.device, "The class of worker.", get_args(Device)),
+        "precision": JobField("word", jobs.c.precision, "The precision.", get_args(Precision)),
+        "deterministic": _of_spec(("deterministic",), "boolean"),
+        "last_epoch": _result("epoch", "The latest stored epoch."),
+        **{name: _result(name, Scores.model_fields[name].description) for name in SCORES},
+        **_of_options(schemas),
+        **{f"{part}.name": field for part, field in named.items()},
+    }
+
+
+def of_plugins(plugins: Iterable[Plugin]) -> dict[str, JobField]:
+    return _of_options((plugin.kind, plugin.options) for plugin in plugins)
+
+
+def _of_options(schemas: Iterable[tuple[str, dict[str, Any]]]) -> dict[str, JobField]:
+    forms: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for part, schema in schemas:
+        for option, described in schema.get("properties", {}).items():
+            forms.setdefault((part, option), []).extend(_forms(described))
+    return {".".join(path): _from_forms(path, found) for path, found in forms.items()}
+
+
+def _forms(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    return (form for form in schema.get("anyOf", [schema]) if form.get("type") != "null")
+
+
+def _from_forms(path: tuple[str, ...], forms: list[dict[str, Any]]) -> JobField:
+    types = {str(form.get("type")) for form in forms}
+    if types <= {"number", "integer"}:
+        return _of_spec(path, "number")
+    if types == {"boolean"}:
+        return _of_spec(path, "boolean")
+    if all("enum" in form or "const" in form for form in forms):
+        choices = (choice for form in forms for choice in form.get("enum", [form.get("const")]))
+        return _of_spec(path, "word", tuple(dict.fromkeys(map(str, choices))))
+    return _of_spec(path, "text")
+
+
+def _of_spec(path: tuple[str, ...], kind: Kind, choices: tuple[str, ...] = ()) -> JobField:
+    column = jobs.c.spec[path].as_string()
+    if kind == "number":
+        column = json_number(jobs.c.spec, path)
+    elif kind == "boolean":
+        column = jobs.c.spec[path].as_boolean()
+    return JobField(kind, column, f"`{'.'.join(path)}` of the spec.", choices)

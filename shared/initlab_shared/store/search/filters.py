@@ -1,0 +1,158 @@
+"""Filters on jobs: `state=queued,running`, `recipe.learning_rate=0.01..0.1`, `tag=a&tag=b`.
+
+Different fields must all match; of one field's values, any may.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, and_, exists, or_, select
+
+from initlab_shared import limits
+from initlab_shared.errors import Invalid, spelt_out, unknown
+from initlab_shared.store import workers
+from initlab_shared.store.db.dialects import among, holds_any
+from initlab_shared.store.db.tables import jobs, requests
+from initlab_shared.store.search import fields
+from initlab_shared.store.search.fields import JobField
+
+_MAX_RANGES = 100
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    """Query parameters, as given. They are checked when they are used."""
+
+    given: Mapping[str, list[str]]
+    kind: str = "training"
+    other_parameters: frozenset[str] = frozenset()
+    """What else the caller might have meant by a misspelt name."""
+
+    def where(self, db: Connection) -> ColumnElement[bool]:
+        """The condition on `jobs`. Raises `Invalid`."""
+        shared = [jobs.c.kind == self.kind]
+        personal: list[ColumnElement[bool]] = []
+        for name in self.given:
+            (personal if self.field(db, name, name).personal else shared).append(
+                self.matches(db, name)
+            )
+        if personal:
+            shared.append(jobs.c.id.in_(select(requests.c.job_id).where(*personal)))
+        return and_(*shared)
+
+    def matches(self, db: Connection, name: str) -> ColumnElement[bool]:
+        """The condition of one filter, on `jobs` or on `requests`."""
+        return _matches(db, name, self.field(db, name, name), self.given[name])
+
+    def on_results(self, db: Connection) -> list[str]:
+        """The filters that choose jobs by how they turned out."""
+        return [
+            name
+            for name in self.given
+            if self.field(db, name, name).settled_at is jobs.c.finished_at
+        ]
+
+    def field(self, db: Connection, name: str, parameter: str) -> JobField:
+        known = fields.built_in() if self.kind == "training" else fields.COMMON
+        if name not in known and self.kind == "training":
+            known = fields.of_plugins(workers.plugins(workers.known(db))) | known
+        if name not in known:
+            raise Invalid(_unknown_field(name, {*known, *self.other_parameters}), field=parameter)
+        return known[name]
+
+
+def _unknown_field(name: str, known: Iterable[str]) -> str:
+    """`learning_rate` is nearer to `recipe.learning_rate` than their spelling shows."""
+    last = spelt_out(name.rpartition(".")[2])
+    whole = [field for field in known if field.endswith(f".{last}")]
+    return (
+        f"Unknown filter {name[:80]!r}. Did you mean {min(whole)!r}?"
+        if whole
+        else unknown("filter", name, known)
+    )
+
+
+def _matches(db: Connection, name: str, field: JobField, given: list[str]) -> ColumnElement[bool]:
+    values = (
+        given if field.kind == "text" else [v.strip() for text in given for v in text.split(",")]
+    )
+    if len(values) > limits.JOBS_PER_EXPERIMENT or any("\0" in value for value in values):
+        raise Invalid(f"Give at most {limits.JOBS_PER_EXPERIMENT} values, without NUL.", field=name)
+    if field.kind in ("number", "time"):
+        return _in_ranges(name, field, values)
+    if field.kind == "boolean":
+        _check_choices(db, name, field, [value.lower() for value in values], ("true", "false"))
+        return field.column.in_([value.lower() == "true" for value in values])
+    if name == "tag":
+        return holds_any(db, field.column, values)
+    if field.choices:
+        _check_choices(db, name, field, values, field.choices)
+    return field.column.in_(values)
+
+
+def _check_choices(
+    db: Connection, name: str, field: JobField, values: list[str], choices: tuple[str, ...]
+) -> None:
+    for value in set(values) - set(choices):
+        plugins = [
+            p.name for p in workers.plugins(workers.known(db)) if field.column is jobs.c[p.kind]
+        ]
+        # A plug-in's name or option stays valid for as long as a job has it.
+        stored = field.kind == "word" and db.scalar(select(exists().where(field.column == value)))
+        if value not in plugins and not stored:
+            raise Invalid(unknown(name, value, [*choices, *plugins]), field=name)
+
+
+def _in_ranges(name: str, field: JobField, values: list[str]) -> ColumnElement[bool]:
+    parse = _number if field.kind == "number" else _time
+    points, ranges = [], []
+    for value in values:
+        low, dots, high = value.partition("..")
+        try:
+            least = parse(low, end=False) if low or not high else None
+            most = parse(high if dots else low, end=True) if high or not dots else None
+        except (ValueError, OverflowError):
+            example = (
+                "0.5 or 0.1..0.9" if field.kind == "number" else "2027-01-31 or 2027-01-31T09:00Z.."
+            )
+            raise Invalid(
+                f"{value[:80]!r} is no {field.kind} or range, like {example}.", field=name
+            ) from None
+        if "..." in value or (least is not None and most is not None and least > most):
+            raise Invalid(f"Write {value[:80]!r} as least..greatest.", field=name)
+        if name.endswith("_accuracy") and max(least or 0, most or 0) > 1:
+            raise Invalid("Accuracies are fractions from 0 to 1.", field=name)
+        if least == most and field.kind == "number":
+            points.append(least)
+        else:
+            bounds = [] if least is None else [field.column >= least]
+            ranges.append(and_(*bounds, *([] if most is None else [field.column <= most])))
+    if len(ranges) > _MAX_RANGES:
+        raise Invalid(f"Give at most {_MAX_RANGES} ranges.", field=name)
+    return or_(*ranges, *([_among_numbers(field.column, points)] if points else []))
+
+
+def _among_numbers(column: ColumnElement[Any], numbers: list[Any]) -> ColumnElement[bool]:
+    if column.type.python_type is int:
+        return among(column, [int(n) for n in numbers if n.is_integer() and abs(n) < 2**53])
+    return among(column, numbers)
+
+
+def _number(text: str, end: bool) -> Any:
+    if not math.isfinite(number := float(text)):
+        raise ValueError
+    return number
+
+
+def _time(text: str, end: bool) -> Any:
+    """A date stands for its whole day, and a time without a zone is in UTC."""
+    with suppress(ValueError):
+        return datetime.combine(date.fromisoformat(text), time.max if end else time.min, UTC)
+    # In a URL an unescaped + arrives as a space, which would hide the zone.
+    day, _, clock = text.partition("T")
+    moment = datetime.fromisoformat(f"{day}T{clock.replace(' ', '+')}" if clock else text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)

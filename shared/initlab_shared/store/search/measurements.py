@@ -1,0 +1,81 @@
+"""Reading epochs and layer statistics."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from initlab_shared.schemas.results import STATISTICS, Epoch, Layer
+from initlab_shared.store.db import tables
+from initlab_shared.store.db.dialects import among
+from initlab_shared.store.search.listing import View
+
+LAYER_STATISTICS = (*STATISTICS, "histogram")
+EPOCH_FIELDS = ("epoch", *(name for name in Epoch.model_fields if name != "epoch"))
+LAYER_FIELDS = tuple(Layer.model_fields)
+
+
+def epochs(db: Connection, job_ids: Sequence[int]) -> dict[int, list[View]]:
+    """Each job's `Epoch`s, in order."""
+    found = _epoch_rows(db, job_ids, EPOCH_FIELDS)
+    return {
+        job_id: [dict(zip(EPOCH_FIELDS, row[1:], strict=True)) for row in found.get(job_id, ())]
+        for job_id in job_ids
+    }
+
+
+def curves(db: Connection, job_ids: Sequence[int], metrics: Sequence[str]) -> list[View]:
+    """Each job's `Curves`."""
+    names = ("epoch", *dict.fromkeys(metrics))
+    found = _epoch_rows(db, job_ids, names)
+    views = []
+    for job_id in job_ids:
+        _, *columns = (
+            zip(*found[job_id], strict=True) if job_id in found else [()] * (1 + len(names))
+        )
+        views.append({"job_id": job_id, **dict(zip(names, columns, strict=True))})
+    return views
+
+
+def layers(
+    db: Connection,
+    job_id: int,
+    span: range,
+    figures: Sequence[str] = LAYER_STATISTICS,
+) -> list[View]:
+    """`LayerAtEpoch`, by epoch and then in the network's order."""
+    table = tables.layer_statistics
+    described = select(*tables.layers.c[LAYER_FIELDS]).where(tables.layers.c.job_id == job_id)
+    constant = [row._asdict() for row in db.execute(described.order_by(tables.layers.c.position))]
+    query = select(table.c.epoch, *table.c[tuple(figures)]).where(
+        table.c.job_id == job_id, table.c.epoch >= span.start, table.c.epoch < span.stop
+    )
+    views = []
+    for epoch, *arrays in db.execute(query.order_by(table.c.epoch)).all():
+        for layer, *values in zip(constant, *arrays, strict=False):
+            view = {"epoch": epoch, **layer}
+            view.update(zip(figures, values, strict=True))
+            views.append(view)
+    _restore_types(views, figures)
+    return views
+
+
+def _restore_types(views: list[View], figures: Sequence[str]) -> None:
+    """The arrays hold counts as floats, and a missing histogram as empty bins."""
+    if "distinct_units" in figures:
+        for view in views:
+            view["distinct_units"] = view["distinct_units"] and int(view["distinct_units"])
+    if "histogram" in figures:
+        for view in views:
+            view["histogram"] = view["histogram"] if any(view["histogram"]) else None
+
+
+def _epoch_rows(
+    db: Connection, job_ids: Sequence[int], names: tuple[str, ...]
+) -> dict[int, list[Any]]:
+    table = tables.epochs
+    query = select(table.c.job_id, *table.c[names]).where(among(table.c.job_id, job_ids))
+    rows = db.execute(query.order_by(table.c.job_id, table.c.epoch)).all()
+    return {job_id: list(its) for job_id, its in groupby(rows, itemgetter(0))}

@@ -1,0 +1,131 @@
+"""Request files and overrides, before anything is sent."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from initlab import requests
+from initlab.errors import Invalid, TooLarge
+from initlab_shared.specs.analyses import AnalysisRequest
+from initlab_shared.specs.experiments import ExperimentRequest
+from initlab_shared.specs.jobs import JobRequest
+from tests.support import ROOT
+
+EXAMPLES = sorted((ROOT / "examples").glob("*.yaml"))
+JOB = {"network": "mlp", "initializer": "nspl"}
+GRID = {"networks": ["mlp", {"name": "mlp", "depth": 2}], "initializers": ["nspl"], "seeds": 6}
+TEXT = "name: Größe\nnetwork: mlp  # small\nrecipe:\n  lr: 1e-3\ntags: [2027-01-31, no]\n"
+
+
+def parse(text):
+    return requests.parse_request(text if isinstance(text, bytes) else text.encode(), "f.yaml")
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
+def test_every_example_is_a_valid_request(path):
+    kind, body = requests.compose(requests.read(path), {})
+    model = {"job": JobRequest, "experiment": ExperimentRequest, "analysis": AnalysisRequest}[kind]
+    assert model.model_validate(body).name
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_file_reads_the_same_however_an_editor_saved_it(encoding, line_end):
+    _, body = requests.compose(parse(TEXT.replace("\n", line_end).encode(encoding)), {})
+    assert body == {
+        "name": "Größe",
+        "network": "mlp",
+        "recipe": {"learning_rate": 0.001},
+        "tags": ["2027-01-31", "no"],
+    }
+
+
+_TEXTS = st.text(max_size=10)
+_VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(-1e300, 1e300) | _TEXTS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_TEXTS, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@given(st.dictionaries(_TEXTS, _VALUES, max_size=3), st.sampled_from([None, 2, "\t"]))
+def test_json_is_read_as_json_reads_it(request_, indent):
+    # Through JSON again, as on the way to the service, which joins escaped surrogates.
+    assert json.loads(json.dumps(parse(json.dumps(request_, indent=indent)))) == request_
+
+
+@given(st.binary(max_size=30) | st.text(" \n\t:-[]{},&*!|>?#%'\"a1.", max_size=30).map(str.encode))
+def test_any_bytes_give_a_request_or_a_message(content):
+    try:
+        outcome = parse(content)
+    except Invalid as error:
+        outcome = str(error)
+    assert isinstance(outcome, dict) or outcome.startswith("f.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: 1\nrecipe:\n\tepochs: 1", r"line 3, '\\tepochs"),
+        ("seeds: 1\nseeds: 2", 'line 2.*duplicate key "seeds"'),
+        ("a: 1\n---\na: 2", "single document"),
+        ("a: !!python/name:math.pi", "line 1.*constructor"),
+        ("- network: mlp", "one request"),
+        ("", "one request"),
+        ("name: Größe".encode("cp1252"), "UTF-8"),
+        ("[" * 600, "f.yaml"),
+        ("lr: 0.1\nrecipe: {learning_rate: 0.2}", "recipe.learning_rate: It is given twice"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_a_mistake_is_placed(text, message):
+    with pytest.raises(Invalid, match=message):
+        requests.compose(parse(text), {})
+
+
+def test_a_huge_file_is_refused_unread():
+    with pytest.raises(TooLarge):
+        parse(b"a" * 2**21)
+
+
+@pytest.mark.parametrize(
+    ("base", "overrides", "kind", "expected"),
+    [
+        (JOB, {}, "job", JOB),
+        ({"source": {"job": 1}}, {"bins": 10}, "analysis", {"source": {"job": 1}, "bins": 10}),
+        (JOB | {"seed": 4}, {"seeds": 3}, "experiment", {"seeds": 3, "networks": ["mlp"]}),
+        (JOB, {"seeds": range(2, 4)}, "experiment", {"seeds": [2, 3]}),
+        (JOB, {"initializer": ["a", "b"]}, "experiment", {"initializers": ["a", "b"]}),
+        (JOB, {"lr": np.array([1.0, 2.0])}, "experiment", {"recipe": {"learning_rate": [1, 2]}}),
+        (GRID, {"seed": 3}, "experiment", {"seeds": [3]}),
+        (GRID, {"network": "vgg"}, "experiment", {"networks": ["vgg"]}),
+        (
+            JOB | {"recipe": "he2016"},
+            {"epochs": 0},
+            "job",
+            {"recipe": {"preset": "he2016", "epochs": 0}},
+        ),
+        (
+            JOB | {"dataset": {"name": "cifar10", "test_size": 50}},
+            {"dataset": "synthetic"},
+            "job",
+            {"dataset": {"name": "synthetic", "test_size": 50}},
+        ),
+        ({}, {"network.depth": 3, "network": "x"}, "job", {"network": {"name": "x", "depth": 3}}),
+        (
+            GRID,
+            {"networks.width": 8, "networks.1.depth": 5},
+            "experiment",
+            {"networks": [{"name": "mlp", "width": 8}, {"name": "mlp", "width": 8, "depth": 5}]},
+        ),
+    ],
+)
+def test_overrides_change_what_they_name_and_nothing_else(base, overrides, kind, expected):
+    before = json.dumps(base)
+    found, body = requests.compose(base, overrides)
+    assert (found, {name: body[name] for name in expected}) == (kind, expected)
+    assert not (kind == "experiment" and body.keys() & {"network", "initializer", "seed"})
+    assert json.dumps(base) == before

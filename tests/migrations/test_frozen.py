@@ -1,0 +1,57 @@
+"""What a released version stored still opens, whole, after every later migration."""
+
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+from fastapi.testclient import TestClient
+
+import initlab_migrations
+from initlab_api.app import create_app
+from initlab_api.service import Service
+from initlab_shared.settings import Settings
+from initlab_shared.store.db.database import Database
+from initlab_shared.store.db.revision import REVISION
+
+FROZEN = sorted(Path(__file__).parent.glob("frozen/*.json.gz"))
+
+
+def assert_holds(new, old, at):
+    """Later versions may add fields, round otherwise, and word a verdict otherwise."""
+    if isinstance(old, dict):
+        for name, value in old.items():
+            if "/comparison" not in at or name not in ("sentence", "notes"):
+                assert_holds(new[name], value, f"{at}.{name}")
+    elif isinstance(old, list):
+        for number, pair in enumerate(zip(new, old, strict=True)):
+            assert_holds(*pair, f"{at}.{number}")
+    else:
+        assert new == old or new == pytest.approx(old), at
+
+
+def test_the_current_schema_is_frozen():
+    assert len([path for path in FROZEN if path.name.startswith(REVISION)]) == 2
+
+
+@pytest.mark.parametrize("path", FROZEN, ids=lambda path: path.name)
+def test_every_result_reads_as_it_did(path, tmp_path, request):
+    frozen = json.loads(gzip.decompress(path.read_bytes()))
+    if "postgres" in path.name:
+        url = request.getfixturevalue("postgres").new_database()
+        with psycopg.connect(url) as db:
+            db.execute(frozen["sql"])
+    else:
+        url = f"sqlite:///{tmp_path / 'initlab.db'}"
+        with closing(sqlite3.connect(tmp_path / "initlab.db")) as db:
+            db.executescript(frozen["sql"])
+    settings = Settings(home=tmp_path, database_url=url, require_tokens=False)
+    initlab_migrations.upgrade(Database(settings))
+    # Not entered, so that retention, which goes by today's date, does not run.
+    http = TestClient(create_app(Service(settings, "127.0.0.1")), base_url="http://localhost")
+    assert len(frozen["replies"]) > 30
+    for address, reply in frozen["replies"].items():
+        assert_holds(http.get(address).json(), reply, address)

@@ -1,0 +1,169 @@
+"""Options as users give them: identity, labels, refusals and the catalogue."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+from pydantic import ValidationError
+
+from initlab_shared.schemas import catalogue
+from initlab_shared.specs.initializers import INITIALIZERS
+from initlab_shared.specs.jobs import JobRequest
+from initlab_shared.specs.networks import NETWORKS
+from tests.support.initializers import initialized, initializer_options, network_options
+
+ENTRIES = [
+    *(pytest.param(entry, network_options, id=entry.name) for entry in catalogue.networks()),
+    *(pytest.param(e, initializer_options, id=e.name) for e in catalogue.initializers()),
+]
+
+
+def dumped(options):
+    return json.dumps(options.model_dump())
+
+
+def test_the_catalogue_lists_the_registries():
+    assert [entry.name for entry in catalogue.networks()] == list(NETWORKS)
+    assert [entry.name for entry in catalogue.initializers()] == list(INITIALIZERS)
+
+
+@pytest.mark.parametrize(("entry", "parse"), ENTRIES)
+def test_entries_are_documented_bounded_and_true(entry, parse):
+    assert all([entry.description, entry.formula, entry.source])
+    assert entry.plugin_version is None
+    fields = entry.options["properties"]
+    for field in fields.values():
+        assert field["description"]
+        for part in field.get("anyOf", [field]):
+            if part["type"] in ("number", "integer"):
+                assert part.keys() & {"minimum", "exclusiveMinimum"}
+                assert part.keys() & {"maximum", "exclusiveMaximum"}
+    spelt_out = {name: field.get("default", 1) for name, field in fields.items()}
+    Draft202012Validator(entry.options).validate(spelt_out)
+    assert dumped(parse({"name": entry.name, **spelt_out})) == dumped(parse(entry.name))
+
+
+def allowed(field):
+    """Values that a field's schema allows, with its extremes."""
+    if "anyOf" in field:
+        return st.one_of(map(allowed, field["anyOf"]))
+    if "enum" in field:
+        return st.sampled_from(field["enum"])
+    low = field.get("minimum", field.get("exclusiveMinimum"))
+    if field["type"] == "number":
+        return st.sampled_from([low, field["maximum"]]) | st.floats(low, field["maximum"])
+    return {"null": st.none(), "boolean": st.booleans(), "integer": st.just(low)}[field["type"]]
+
+
+def requests(entry):
+    fields = {name: allowed(field) for name, field in entry.options["properties"].items()}
+    return st.fixed_dictionaries({"name": st.just(entry.name)}, optional=fields)
+
+
+@settings(max_examples=300)
+@given(st.one_of(map(requests, catalogue.initializers())))
+def test_accepted_options_round_trip_and_draw_finite_weights(request):
+    try:
+        options = initializer_options(request)
+    except ValidationError:
+        return
+    assert initializer_options(json.loads(dumped(options))) == options
+    network, (layer,) = initialized("logistic", options)
+    assert network.fc.weight.isfinite().all()
+    assert layer.expected_std is not None or options.name == "lsuv"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"name": "nspl", "alpha": 2, "ratio": 100}, "nspl"),
+        ({"name": "normal", "mean": -0.0}, "normal"),
+        (
+            {"name": "nspl", "x_min": 1, "x_max": 2},
+            {"x_max": 2.0, "x_min": 1.0, "scale": 1, "ratio": None, "name": "nspl"},
+        ),
+    ],
+)
+def test_equivalent_requests_dump_alike(first, second):
+    assert dumped(initializer_options(first)) == dumped(initializer_options(second))
+
+
+@pytest.mark.parametrize(
+    ("options", "label"),
+    [
+        ("torch_default", "torch_default"),
+        ({"name": "nspl", "layers": "conv", "alpha": 1.5}, "nspl(alpha=1.5, layers=conv)"),
+        ({"name": "nspl", "x_min": 1e-5, "x_max": 1}, "nspl(x_max=1, x_min=1e-05)"),
+        ({"name": "he_normal", "scale": 1.0000001}, "he_normal(scale=1.0000001)"),
+        ({"name": "zeros", "zero_gamma": True}, "zeros(zero_gamma=true)"),
+        (
+            {"name": "truncated_power_law", "x_min": 0.01, "lambda": 5},
+            "truncated_power_law(lambda=5, x_min=0.01)",
+        ),
+    ],
+)
+def test_labels(options, label):
+    assert initializer_options(options).label == label
+
+
+FIXED = {"name": "nspl", "x_min": 0.01, "x_max": 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "field"),
+    [
+        (FIXED | {"scale": 2}, "scale"),
+        (FIXED | {"mode": "fan_out"}, "mode"),
+        (FIXED | {"ratio": 100}, "ratio"),
+        (FIXED | {"x_max": 0.01}, "x_max"),
+        ({"name": "nspl", "x_min": 0.01}, "x_max"),
+        ({"name": "nspl", "x_max": 1}, "x_min"),
+        ({"name": "nspl", "ratio": None}, "ratio"),
+        ({"name": "nspl", "alpha": float("nan")}, "alpha"),
+        ({"name": "nspl", "alpha": 10**400}, "alpha"),
+        ({"name": "nspl", "alpha": True}, "alpha"),
+        ({"name": "truncated_power_law", "x_min": 1, "lambda": 5}, "lambda"),
+        ({"name": "truncated_normal", "std": 1, "scale": 2}, "scale"),
+        ({"name": "uniform", "low": 1}, "high"),
+        ({"name": "student_t", "df": 2}, "df"),
+        ({"name": "zeros", "scale": 2}, "scale"),
+        ({"name": "empirical"}, "analysis"),
+        ({"name": "empirical", "analysis": 1, "variance": "own", "mode": "fan_out"}, "mode"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else each["name"],
+)
+def test_bad_or_idle_options_are_refused_by_name(options, field):
+    with pytest.raises(ValidationError) as refusal:
+        JobRequest(network="resnet20", initializer=options)
+    assert refusal.value.errors()[0]["loc"] == ("initializer", field)
+
+
+ZERO_GAMMA = {"name": "he_normal", "zero_gamma": True}
+
+
+@pytest.mark.parametrize(
+    ("network", "initializer", "reason"),
+    [
+        ("resnet20", "fixup", '"norm": "fixup"'),
+        ("mlp", {"name": "nspl", "layers": "conv"}, "no conv layers"),
+        ("mlp", "delta_orthogonal", "is for conv layers"),
+        ("alexnet", {"name": "pca_shuffle", "layers": "linear"}, "is for conv layers"),
+        ("alexnet", ZERO_GAMMA, "needs shortcuts and batch norm"),
+        ({"name": "resnet20", "norm": "none"}, ZERO_GAMMA, "needs shortcuts and batch norm"),
+        ({"name": "resnet20", "shortcuts": False}, ZERO_GAMMA, "needs shortcuts and batch norm"),
+        ("resnet20", ZERO_GAMMA | {"name": "zero_hadamard"}, "would ever get a gradient"),
+    ],
+)
+def test_misfits_are_refused_with_the_reason(network, initializer, reason):
+    with pytest.raises(ValidationError, match=reason):
+        JobRequest(network=network, initializer=initializer)
+
+
+def test_submission_needs_no_heavy_import():
+    heavy = "{'torch', 'jsonschema', 'scipy'} & sys.modules.keys()"
+    code = f"import sys, initlab_shared.catalogue as c; c.initializers(); print(*{heavy})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

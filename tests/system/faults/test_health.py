@@ -1,0 +1,106 @@
+"""Workers that are alive but unfit, and workers that differ in their plug-ins."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT
+from tests.support.processes import until
+from tests.support.stack import TINY
+from tests.system.faults.lab import SHORT_LEASE, Lab, gone, python_path
+
+EXAMPLE = ROOT / "examples" / "plugin"
+
+
+@pytest.fixture(scope="module")
+def shared_lab(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("health"), lease_seconds=SHORT_LEASE) as lab:
+        lab.worker = lab.start_api().start_worker(stall_seconds=6)
+        yield lab
+
+
+def pause_reasons(lab):
+    return [worker["paused"] for worker in lab.workers() if worker["paused"]]
+
+
+def install_example(folder, version):
+    source = shutil.copytree(EXAMPLE, folder / f"example-{version}")
+    project = source / "pyproject.toml"
+    project.write_text(project.read_text().replace('"1.0"', f'"{version}"'))
+    shutil.rmtree(folder / "plugins", ignore_errors=True)
+    pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--no-compile"]
+    subprocess.run(
+        [*pip, "--no-build-isolation", "--target", folder / "plugins", source], check=True
+    )
+
+
+def test_a_trainer_that_lives_without_progress_is_killed(lab):
+    run = lab.crawling()
+    trainer, _ = run.seen()
+    run.tell("hang")
+    until(lambda: gone(trainer))
+    run.tell("crawl")
+    assert run.wait(lambda row: row.crashes).error == "It made no progress for 6 s."
+    run.finish_unharmed()
+
+
+def test_a_broken_worker_pauses_fails_nothing_and_recovers(lab):
+    runs = [lab.crawling(), lab.run()]
+    breakage = lab.site / "sitecustomize.py"
+    breakage.write_text("import os; os._exit(7)")
+    runs[0].seen()[0].kill()
+    (reason,) = until(lambda: pause_reasons(lab))
+    assert "exited with status 7" in reason
+    assert reason.rstrip(".") in lab.get(f"/v1/jobs/{runs[1].id}")["waiting"]
+    breakage.unlink()
+    assert [run.finish_unharmed().crashes for run in runs] == [0, 0]
+    until(lambda: not pause_reasons(lab))
+
+
+def test_a_worker_takes_no_jobs_while_the_store_is_gone(lab):
+    store = Path(lab.settings.artifacts)
+    hidden = store.rename(store.with_name("unmounted"))
+    assert "cannot see the API's artifact store" in until(lambda: pause_reasons(lab))[0]
+    run = lab.run()
+    assert "none is in working order" in lab.get(f"/v1/jobs/{run.id}")["waiting"]
+    hidden.rename(store)
+    run.finish_unharmed()
+
+
+def test_the_example_plugin_through_its_installation_and_an_upgrade(lab):
+    example = {"network": "patches", "initializer": "signs"}
+    assert lab.http.post("/v1/jobs", json=TINY | example).status_code == 422
+    install_example(lab.folder, "1.0")
+    options = {"env": python_path(lab.site, lab.folder / "plugins")}
+    worker = lab.start_worker(**options)
+    assert "patches" in [entry["name"] for entry in lab.get("/v1/networks")["items"]]
+    assert "signs" in [entry["name"] for entry in lab.get("/v1/initializers")["items"]]
+    refusal = lab.http.post("/v1/jobs", json=TINY | {"network": {"name": "patches", "width": 0}})
+    assert refusal.status_code == 422
+    assert "network.width" in refusal.text
+
+    first = lab.wait(lab.submit(**example))
+    assert (first["state"], first["worker"]) == ("succeeded", lab.id_of(worker))
+    assert lab.submit(**example)["id"] == first["id"]
+    unfinished = lab.crawling(initializer="signs")
+    seconds, waiting = unfinished.seconds(), lab.submit(**example, seed=1)
+    assert lab.wait(lab.submit(force=True))["worker"] == lab.id_of(lab.worker)
+    assert lab.get(f"/v1/jobs/{waiting['id']}")["attempt"] == 0
+
+    install_example(lab.folder, "2.0")
+    unfinished.seen()[0].kill()
+    assert "Restart it" in until(lambda: pause_reasons(lab))[0]
+    unfinished.tell("")
+    worker.stop()
+    worker = lab.start_worker(**options)
+    row = unfinished.end()
+    assert (row.state, row.initializer_plugin) == ("succeeded", "signs==2.0")
+    assert unfinished.seconds()[0] != seconds[0]
+    assert lab.wait(waiting)["state"] == "succeeded"
+    again = lab.submit(**example)
+    assert not again["reused"]
+    assert lab.wait(again)["state"] == "succeeded"
+    worker.stop()

@@ -1,0 +1,1 @@
+"""What runs in the Celery process: claiming jobs, watching trainers and storing results."""

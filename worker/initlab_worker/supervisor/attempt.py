@@ -1,0 +1,114 @@
+"""One attempt at a job: gather what it needs, and store what the trainer reports."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Concatenate, Literal, ParamSpec
+
+from sqlalchemy import Connection
+
+from initlab_shared.specs.analyses import AnalysisSpec
+from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.store.artifacts import Artifacts, StoreError, attempt_file
+from initlab_shared.store.db.database import OUTAGES, Database, outage_reason
+from initlab_shared.store.jobs import analyses, queue, transitions
+from initlab_shared.store.jobs.transitions import Claim, Lost
+from initlab_worker.messages import Analyse, EpochDone, Order, Train, Trained
+
+log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+_RETRY_SECONDS = 0.5
+
+
+class Attempt:
+    def __init__(
+        self, held: Claim, database: Database, artifacts: Artifacts, stopping: threading.Event
+    ) -> None:
+        self.held = held
+        self._database = database
+        self._artifacts = artifacts
+        self._stopping = stopping
+        self._checkpoint = held.checkpoint
+
+    def order(self, slots: int, threads: int, stack: ExitStack) -> Order:
+        """Its files last as long as `stack`. Raises `InitlabError` if what it draws on is gone."""
+        if self.held.kind == "analysis":
+            return self._analysis(threads, stack)
+        spec = JobSpec.model_validate(self.held.spec)
+        source = spec.initializer.analysis_id()
+        with self._database.read() as db:
+            quantiles = None if source is None else analyses.quantiles(db, source)
+            alike = queue.count_alike(db, self.held.spec) // slots
+        return Train(self.held.job_id, spec, threads, self._read_checkpoint(), quantiles, alike)
+
+    def _analysis(self, threads: int, stack: ExitStack) -> Analyse:
+        spec, path = AnalysisSpec.model_validate(self.held.spec), None
+        with self._database.read() as db:
+            stored = analyses.stored_weights(db, spec)
+        if stored:
+            scratch = stack.enter_context(TemporaryDirectory(prefix="initlab-"))
+            path = Path(scratch, "weights.safetensors")
+            self._artifacts.copy(*stored, path)
+        return Analyse(self.held.job_id, spec, threads, path)
+
+    def write(
+        self,
+        transition: Callable[Concatenate[Connection, Claim, P], None],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> None:
+        """Make a transition, waiting out any outage of the database. Raises `Lost`."""
+        reason = None
+        while True:
+            try:
+                with self._database.write() as db:
+                    return transition(db, self.held, *args, **kwargs)
+            except OUTAGES as error:
+                if reason != (reason := outage_reason(error)):
+                    log.warning("job=%d waits: %s", self.held.job_id, reason)
+            if self._stopping.wait(_RETRY_SECONDS):
+                raise Lost
+
+    def store_epoch(self, done: EpochDone) -> None:
+        self.write(transitions.record_epoch, done.result, done.provenance, done.layers)
+        if done.checkpoint is not None:
+            self._store_checkpoint(done.result.metrics.epoch, done.checkpoint)
+
+    def store_end(self, trained: Trained) -> None:
+        """Weights that cannot be stored do not cost the run its result."""
+        state: Literal["diverged", "succeeded"] = "diverged" if trained.diverged else "succeeded"
+        if trained.weights is None:
+            return self.write(transitions.finish, state)
+        name = attempt_file(self.held.job_id, self.held.attempt, "final.safetensors")
+        try:
+            self._artifacts.save("weights", name, trained.weights)
+        except StoreError as error:
+            log.error("job=%d loses its final weights. %s", self.held.job_id, error)
+            return self.write(transitions.finish, state, error=f"No final weights. {error}")
+        return self.write(transitions.finish, state, name, len(trained.weights))
+
+    def _store_checkpoint(self, epoch: int, content: bytes) -> None:
+        name = attempt_file(self.held.job_id, self.held.attempt, epoch)
+        try:
+            self._artifacts.save("checkpoints", name, content)
+        except StoreError as error:
+            log.error("job=%d goes on without a new checkpoint. %s", self.held.job_id, error)
+            return
+        self.write(transitions.name_checkpoint, name)
+        previous, self._checkpoint = self._checkpoint, name
+        if previous:
+            with suppress(StoreError):
+                self._artifacts.remove("checkpoints", previous)
+
+    def _read_checkpoint(self) -> bytes | None:
+        if self._checkpoint is None:
+            return None
+        try:
+            return self._artifacts.read("checkpoints", self._checkpoint)
+        except StoreError as error:
+            log.warning("job=%d starts again without its checkpoint. %s", self.held.job_id, error)
+            return None

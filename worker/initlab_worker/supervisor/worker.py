@@ -1,0 +1,216 @@
+"""A worker: it claims jobs while it has free slots, and keeps their leases."""
+
+import logging
+import secrets
+import socket
+import threading
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from sqlalchemy import Row
+
+from initlab_shared import versions
+from initlab_shared.broker import Notifier
+from initlab_shared.errors import InitlabError
+from initlab_shared.process import repeat
+from initlab_shared.schemas.workers import Profile
+from initlab_shared.settings import Settings
+from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.store import retention, workers
+from initlab_shared.store.artifacts import Artifacts, StoreError
+from initlab_shared.store.db import revision
+from initlab_shared.store.db.database import OUTAGES, Database
+from initlab_shared.store.jobs import queue, stranded, transitions
+from initlab_shared.store.jobs.leases import LeaseWatch
+from initlab_shared.store.jobs.transitions import Lost
+from initlab_worker.messages import Failed, Outcome, Stopped
+from initlab_worker.supervisor.attempt import Attempt
+from initlab_worker.supervisor.failure_policy import Judge
+from initlab_worker.supervisor.health import Health
+from initlab_worker.supervisor.slots import Slots
+from initlab_worker.supervisor.supervision import Supervision
+
+log = logging.getLogger(__name__)
+
+_UNANSWERED_SECONDS = 10
+
+
+@dataclass
+class _Running:
+    attempt: Attempt
+    supervision: Supervision
+    memory_bytes: float
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._database = Database(settings)
+        with self._database.read() as db:
+            revision.require_current(db)
+            self._artifacts = Artifacts(settings.artifacts, db)
+        self.id = f"{socket.gethostname()}-{secrets.token_hex(3)}"
+        self.queue = f"initlab.worker.{self.id}"
+        self.slots = Slots(settings)
+        self._health = Health(settings, self._database, self._artifacts, self.slots)
+        self._judge = Judge(self.id, self._database, self.slots, self._health)
+        self._notifier = Notifier(settings)
+        self._running: list[_Running] = []
+        self._claiming = threading.Lock()
+        self._stopping = threading.Event()
+        self._woken_at = float("-inf")
+
+    def start(self) -> None:
+        self._health.check()
+        self._announce()
+        lease = self._settings.lease_seconds
+        # Half a second between renewals lets a cancel take effect within two.
+        for periodic_task in (self._renew, self._look_for_work):
+            repeat(periodic_task, min(0.5, lease / 6), self._stopping)
+        repeat(self._announce, min(2, lease / 6), self._stopping)
+        LeaseWatch(self._database, lease).start(self._stopping)
+        for periodic_task in (self._health.check, self._migrate_stranded):
+            repeat(periodic_task, min(5, lease / 2), self._stopping)
+        log.info("%s: %d slots on %s", self.id, self.slots.count, self.slots.hello.device_name)
+
+    def work(self) -> None:
+        """The Celery task: run the best job that can be claimed, until there is none."""
+        self._woken_at = float("-inf")
+        with suppress(*OUTAGES):
+            while True:
+                with ExitStack() as stack:
+                    if (job := self._claim(stack)) is None:
+                        return
+                    with suppress(*OUTAGES):
+                        self._look_for_work()
+                    self._run(job)
+                with suppress(StoreError):
+                    retention.sweep(self._database, self._artifacts, "checkpoints")
+
+    def stop(self) -> None:
+        """Hand every job back, and leave no process behind."""
+        self._stopping.set()
+        with self._claiming:
+            self.slots.close()
+        for job in self._running.copy():
+            with suppress(Lost):
+                job.attempt.write(transitions.hand_back)
+                log.info("job=%d was handed back", job.attempt.held.job_id)
+        with suppress(*OUTAGES), self._database.write() as db:
+            workers.retire(db, self.id)
+
+    def _profile(self) -> Profile:
+        hello = self.slots.hello
+        return Profile(
+            id=self.id,
+            host=socket.gethostname(),
+            device=hello.device,
+            device_name=hello.device_name,
+            native_bf16=hello.native_bf16,
+            slots=self.slots.count,
+            code_version=versions.code_version(),
+            torch_version=hello.torch_version,
+            numerics=hello.numerics,
+            plugins=hello.plugins,
+            paused=self._health.paused,
+            lacks=self._health.lacks,
+        )
+
+    def _has_room(self) -> bool:
+        return len(self._running) < self.slots.count and not self._stopping.is_set()
+
+    def _memory_needed(self, job: Row[*tuple[Any, ...]]) -> float:
+        if job.id in self._judge.suspects:
+            return float("inf")
+        with suppress(ValidationError):
+            spec = JobSpec.model_validate(job.spec)
+            return spec.network.memory_bytes(spec.recipe.batch_size)
+        return 0
+
+    def _claim(self, stack: ExitStack) -> _Running | None:
+        """Claim a job and a slot, which `stack` gives up again."""
+        with self._claiming:
+            if not self._has_room():
+                return None
+            with self._database.write() as db:
+                if (best := queue.best(db, self._profile())) is None:
+                    if not self._running:
+                        self.slots.count = self.slots.most
+                    return None
+                needed = self._memory_needed(best)
+                # A job that does not fit waits for the others to end, and none overtakes it.
+                used = sum(job.memory_bytes for job in self._running)
+                if self._running and used + needed > self.slots.memory_bytes:
+                    self._woken_at = time.monotonic()  # Another message would end the same way.
+                    return None
+                # First, so that a node that cannot start a process claims nothing.
+                slot = stack.enter_context(self.slots.take())
+                held = transitions.claim(db, best, self.id, self._settings.lease_seconds)
+            job = _Running(
+                Attempt(held, self._database, self._artifacts, self._stopping),
+                Supervision(self.slots, slot, self._settings.stall_seconds),
+                needed,
+            )
+            self._running.append(job)
+            self._woken_at = float("-inf")
+            stack.callback(self._running.remove, job)
+            return job
+
+    def _run(self, job: _Running) -> None:
+        held = job.attempt.held
+        log.info("job=%d starts attempt %d", held.job_id, held.attempt)
+        try:
+            outcome = self._supervise(job)
+            shared = job.supervision.had_neighbours
+            ending = self._judge.settle(job.attempt, outcome, len(self._running), shared)
+        except Lost:
+            ending = "is no longer this worker's"
+        log.info("job=%d %s", held.job_id, ending)
+
+    def _supervise(self, job: _Running) -> Outcome:
+        try:
+            with ExitStack() as stack:
+                order = job.attempt.order(self.slots.count, self.slots.threads(), stack)
+                return job.supervision.run(order, job.attempt.store_epoch)
+        except Lost:
+            raise
+        except OUTAGES:
+            return Stopped()
+        except InitlabError as error:
+            return Failed("refused", str(error))
+        except Exception as error:
+            log.exception("job=%d could not be supervised", job.attempt.held.job_id)
+            return Failed("crash", f"{type(error).__name__}: {error}")
+
+    def _renew(self) -> None:
+        lease = self._settings.lease_seconds
+        for job in self._running.copy():
+            if job.supervision.stuck:
+                continue
+            try:
+                # A transaction for each, since two that lock several jobs could deadlock.
+                with self._database.write() as db:
+                    transitions.renew(db, job.attempt.held, lease, job.supervision.progress)
+            except Lost:
+                job.supervision.interrupt.set()
+
+    def _announce(self) -> None:
+        with self._claiming, self._database.write() as db:
+            if not self._stopping.is_set():
+                workers.announce(db, self._profile(), self._settings.lease_seconds)
+
+    def _look_for_work(self) -> None:
+        if self._has_room() and time.monotonic() - self._woken_at > _UNANSWERED_SECONDS:
+            with self._database.read() as db:
+                found = queue.has_work(db, self._profile())
+            if found:
+                self._woken_at = time.monotonic()
+                self._notifier.wake(self.queue)
+
+    def _migrate_stranded(self) -> None:
+        with self._database.write() as db:
+            stranded.migrate_stranded(db)
+        self._look_for_work()
