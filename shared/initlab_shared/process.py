@@ -6,8 +6,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from pydantic import ValidationError
-
 from initlab_shared.errors import InitlabError
 from initlab_shared.logs import redact
 from initlab_shared.store.db.database import OUTAGES, outage_reason
@@ -17,22 +15,17 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def explained_exit() -> Iterator[None]:
-    """End the process with one line, not a traceback, for what its operator can put right."""
+    """Exit with one line, not a traceback, on an error that the operator can fix."""
     try:
         yield
-    except InitlabError as error:
+    except (InitlabError, OSError) as error:
         sys.exit(redact(str(error)))
     except OUTAGES as error:
         sys.exit(f"{outage_reason(error)} Check INITLAB_DATABASE_URL.")
-    except ValidationError as error:
-        if error.title != "Settings":
-            raise
-        first = error.errors()[0]
-        sys.exit(f"INITLAB_{str(first['loc'][0]).upper()}: {first['msg']}.")
 
 
 def repeat(task: Callable[[], object], seconds: float, stop: threading.Event) -> None:
-    """Run a periodic task in a thread until `stop`. It survives errors, and logs each once."""
+    """Run a periodic task in a thread until `stop`. A repeated error is logged only once."""
 
     def loop() -> None:
         last = None

@@ -1,10 +1,12 @@
 """Settings, read from `INITLAB_*` environment variables."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from initlab_shared.errors import Invalid
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
@@ -38,7 +40,14 @@ class Settings(BaseSettings):
     weights_gigabytes: float = Field(default=10, ge=0, le=1e6)
 
     require_tokens: bool | None = None
-    """On loopback only, where unset means: once any token has been created."""
+    """Applies only on loopback. If unset, tokens are required once any has been created."""
 
     device: Literal["auto", "cpu", "gpu"] = "auto"
     slots: int | None = Field(default=None, ge=1, le=256)
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise Invalid(f"INITLAB_{str(first['loc'][0]).upper()}: {first['msg']}.") from None

@@ -1,6 +1,7 @@
 """Commands that need no API."""
 
 import json
+import socket
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from initlab import terminal
 from initlab.cli import following, main
 from initlab_shared.datasets import cifar10
 from initlab_shared.store import tokens
+from tests.support.api import Hand
 
 
 def run(*arguments, code=0, env=None):
@@ -69,6 +71,23 @@ def test_a_token_is_shown_once_and_can_be_revoked(stack):
 def test_a_database_without_the_schema_names_the_command(tmp_path):
     result = run("token", "list", env={"INITLAB_HOME": str(tmp_path)}, code=1)
     assert "initlab migrate" in result.output
+
+
+@pytest.mark.parametrize("command", ["token list", "data import .", "demo"])
+def test_a_bad_setting_is_one_line_that_names_it(tmp_path, command):
+    env = {"INITLAB_HOME": str(tmp_path), "INITLAB_SLOTS": "0"}
+    (line,) = run(*command.split(), env=env, code=1).output.splitlines()
+    assert line.startswith("INITLAB_SLOTS: Input should be greater")
+
+
+@pytest.mark.parametrize("stack", ["sqlite"], indirect=True)
+def test_alive_needs_a_worker_on_this_host_that_takes_jobs(stack):
+    Hand(stack.database, host="elsewhere")
+    assert "No worker on this host" in run("alive", env=stack.environment(), code=1).stderr
+    Hand(stack.database, id="paused", host=socket.gethostname(), paused="No disk.")
+    assert "paused: No disk." in run("alive", env=stack.environment(), code=1).stderr
+    Hand(stack.database, id="well", host=socket.gethostname())
+    assert run("alive", env=stack.environment()).output == ""
 
 
 def test_data_import_verifies_and_copies(data_dir, tmp_path):

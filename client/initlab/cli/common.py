@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -49,6 +51,15 @@ def remark(text: str) -> None:
 def fail(message: str, code: Exit) -> NoReturn:
     remark(f"Error: {message}")
     sys.exit(code)
+
+
+@contextmanager
+def local_errors() -> Iterator[None]:
+    """Exit with 1 when this node's settings or files are at fault, as the service does."""
+    try:
+        yield
+    except (errors.InitlabError, OSError) as error:
+        sys.exit(plain(error))
 
 
 def print_json(value: object) -> None:

@@ -12,7 +12,7 @@ import click
 from initlab import terminal
 from initlab.aliases import Json
 from initlab.cli import describing
-from initlab.cli.common import connect, remark, say
+from initlab.cli.common import connect, local_errors, remark, say
 from initlab.errors import Unavailable
 from initlab.references import COLLECTIONS, Reference, comparison
 
@@ -35,12 +35,11 @@ def demo() -> None:
     It needs no running service, and keeps nothing but the CIFAR-10 that it may download.
     """
     from initlab import embedded
-    from initlab_shared.process import explained_exit
     from initlab_shared.settings import Settings
 
     for name in _OWN_SETTINGS:  # A team's database is no place for a demonstration.
         os.environ.pop(f"INITLAB_{name}", None)
-    with explained_exit():
+    with local_errors():
         data_dir = Settings().data_dir
     study = STUDY | {"dataset": STUDY["dataset"] | {"name": _dataset()}}
     remark(f"Starting a service, to compare {', '.join(STUDY['initializers'])} over six seeds.")

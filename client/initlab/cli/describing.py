@@ -69,7 +69,7 @@ def layers(items: list[Json]) -> None:
     _figures(_TRAINING_COLUMNS, items)
 
 
-def moment(text: str | None) -> str:
+def local_time(text: str | None) -> str:
     return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M}" if text else ""
 
 

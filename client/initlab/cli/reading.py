@@ -18,7 +18,7 @@ from initlab.cli.common import (
     remark,
     say,
 )
-from initlab.cli.describing import figure, moment
+from initlab.cli.describing import figure, local_time
 from initlab.errors import Invalid
 
 _ANALYSIS_HEADINGS = ("id>", "state", "source", "name", "owner", "created")
@@ -108,7 +108,12 @@ def experiments(filters: tuple[str, ...], limit: int, as_json: bool) -> None:
     def row(item: Json) -> tuple[object, ...]:
         progress = item["progress"]
         done = f"{progress['fraction']:.0%} of {progress['total']}"
-        about = (item["name"], ", ".join(item["labels"]), item["owner"], moment(item["created_at"]))
+        about = (
+            item["name"],
+            ", ".join(item["labels"]),
+            item["owner"],
+            local_time(item["created_at"]),
+        )
         return f"e{item['id']}", item["state"], done, *about
 
     headings = ("id>", "state", "jobs>", "name", "arms", "owner", "created")
@@ -189,5 +194,5 @@ def _analysis_row(item: Json) -> tuple[object, ...]:
         source,
         item["name"],
         item["owner"],
-        moment(item["created_at"]),
+        local_time(item["created_at"]),
     )
