@@ -14,7 +14,8 @@ from initlab.comparison import Comparison
 from initlab.connection import Connection
 from initlab.errors import InitlabError, Invalid
 from initlab.figures import Figure
-from initlab.references import COLLECTIONS, Kind, Reference
+from initlab.references import COLLECTIONS, Reference, WorkKind
+from initlab_shared.schemas import rows
 from initlab_shared.schemas.catalogue import CatalogueEntry
 from initlab_shared.schemas.experiments import (
     Experiment,
@@ -41,12 +42,12 @@ Submitted = SubmittedJob | SubmittedExperiment | SubmittedAnalysis
 Target = Work | int | str
 """What a call returned, or an id: `12` for a job or an analysis, `"e3"` for an experiment."""
 
-_SUBMITTED: dict[Kind, type[Submitted]] = {
+_SUBMITTED: dict[WorkKind, type[Submitted]] = {
     "job": SubmittedJob,
     "analysis": SubmittedAnalysis,
     "experiment": SubmittedExperiment,
 }
-_READ: dict[Kind, type[Work]] = {"job": Job, "analysis": Analysis, "experiment": Experiment}
+_READ: dict[WorkKind, type[Work]] = {"job": Job, "analysis": Analysis, "experiment": Experiment}
 
 
 class Client:
@@ -82,7 +83,8 @@ class Client:
     def extend(self, experiment: Target, /, **more: Any) -> SubmittedExperiment:
         """Add `seeds` or `initializers`."""
         path = f"{_experiment(experiment).path}/extend"
-        return _typed(SubmittedExperiment, self._connection.send("POST", path, more))
+        body = requests.extension(_dotted(more))
+        return _typed(SubmittedExperiment, self._connection.send("POST", path, body))
 
     def upload(self, weights: File) -> int:
         """Store a safetensors file, for `submit(source={"upload": id})`."""
@@ -139,19 +141,19 @@ class Client:
     def frame(
         self,
         target: Target | None = None,
-        table: Literal["jobs", "epochs", "layers"] = "jobs",
+        table: rows.TableName = "jobs",
         **filters: Any,
     ) -> "DataFrame":
-        """A row for each job, epoch or layer of the target's jobs, or of those that match."""
-        from pandas import json_normalize
+        """A row for each job, epoch or layer of the matching jobs, with the CSV's columns."""
+        from pandas import DataFrame, json_normalize
 
         reference = None if target is None else self._find(target)
         if reference and reference.kind == "analysis":
             return json_normalize(self._connection.get(reference.path)["layers"])
         query = reference.narrow(_query(filters)) if reference else _query(filters)
         lines = b"".join(self._connection.chunks(references.rows(table, "jsonl"), query))
-        frame = json_normalize([json.loads(line) for line in lines.splitlines()])
-        return frame.rename(columns=lambda name: name.removeprefix("spec."))
+        found = [rows.flatten(table, json.loads(line)) for line in lines.splitlines()]
+        return DataFrame(found, columns=rows.COLUMNS[table])
 
     def figures(self, target: Target) -> dict[str, Figure]:
         """All that can be drawn of the target, by name. None is fetched until it is used."""
@@ -200,7 +202,7 @@ class Client:
                 return Reference("experiment", target.id)
         return references.find(self._connection, target)
 
-    def _search(self, model: type[M], kind: Kind, filters: Json, most: int | None) -> list[M]:
+    def _search(self, model: type[M], kind: WorkKind, filters: Json, most: int | None) -> list[M]:
         items = self._connection.search(COLLECTIONS[kind], _query(filters), most)
         return [_typed(model, item) for item in items]
 
@@ -229,6 +231,6 @@ def _dotted(keywords: Json) -> Json:
     return {name.replace("__", "."): value for name, value in keywords.items()}
 
 
-def _compose(request: Request, overrides: Json) -> tuple[Kind, Json]:
+def _compose(request: Request, overrides: Json) -> tuple[WorkKind, Json]:
     given = requests.read(Path(request)) if isinstance(request, str | PathLike) else request
     return requests.compose(given or {}, _dotted(overrides))

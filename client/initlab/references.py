@@ -11,9 +11,9 @@ from initlab.errors import Invalid, NotFound
 if TYPE_CHECKING:
     from initlab.connection import Connection
 
-Kind = Literal["job", "analysis", "experiment"]
+WorkKind = Literal["job", "analysis", "experiment"]
 
-COLLECTIONS: dict[Kind, str] = {
+COLLECTIONS: dict[WorkKind, str] = {
     "job": "/v1/jobs",
     "analysis": "/v1/analyses",
     "experiment": "/v1/experiments",
@@ -22,7 +22,7 @@ COLLECTIONS: dict[Kind, str] = {
 
 @dataclass(frozen=True)
 class Reference:
-    kind: Kind
+    kind: WorkKind
     id: int
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 
 from initlab.aliases import Json
 from initlab.errors import Invalid, TooLarge
-from initlab.references import Kind
+from initlab.references import WorkKind
 from initlab_shared import limits
 
 SHORTHANDS = {
@@ -20,23 +20,19 @@ SHORTHANDS = {
     "test_size": "dataset.test_size",
 }
 _AXES = {"network": "networks", "initializer": "initializers", "seed": "seeds"}
-_TWINS = _AXES | {plural: singular for singular, plural in _AXES.items()}
+_OTHER_SPELLING = _AXES | {plural: singular for singular, plural in _AXES.items()}
 _NAMED_BY = {"recipe": "preset", "dataset": "name"}
 
 
-def compose(given: Mapping[str, Any], overrides: Mapping[str, Any]) -> tuple[Kind, Json]:
+def compose(given: Mapping[str, Any], overrides: Mapping[str, Any]) -> tuple[WorkKind, Json]:
     """The kind and body of a request. In both arguments a key may be a dotted path.
 
     A job becomes an experiment when it is given seeds, several arms or a list in its recipe.
     """
     base, changes = _paths(given), _paths(overrides)
     body: Json = {}
-    for path, value in base.items():
-        body = _put(body, path.split("."), value)
-    for path, value in changes.items():
-        if _TWINS.get(path) in body and _TWINS[path] not in changes:
-            del body[_TWINS[path]]
-        body = _put(body, path.split("."), value)
+    for path, value in (*base.items(), *changes.items()):
+        body = _override(body, path, value)
     if "source" in body:
         return "analysis", body
     grid = any(plural in body or isinstance(body.get(one), list) for one, plural in _AXES.items())
@@ -46,20 +42,40 @@ def compose(given: Mapping[str, Any], overrides: Mapping[str, Any]) -> tuple[Kin
     return "experiment", as_grid("experiment", body)
 
 
-def as_grid(kind: Kind, body: Json) -> Json:
+def _override(body: Json, path: str, value: Any) -> Json:
+    """A copy with the value set. `network` and `networks` name one axis, and so do the others."""
+    key, *rest = path.split(".")
+    if (other := _OTHER_SPELLING.get(key)) in body:
+        if rest:
+            key = other
+        else:
+            body = {name: v for name, v in body.items() if name != other}
+    if other and key != "seeds" and rest and not isinstance(body.get(key), list):
+        (only,) = _put([body.get(key)], rest, value)  # A single value is item 0.
+        return body | {key: only}
+    return body | {key: _put(body.get(key), rest, value)}
+
+
+def as_grid(kind: WorkKind, body: Json) -> Json:
     """The request as an experiment. A job is a grid of one."""
     if kind == "analysis":
         raise Invalid("An analysis has no dry run.")
     grid = ({"seed": 0} if kind == "job" else {}) | body
     for one, plural in _AXES.items():
-        if one in grid and plural not in grid:
-            value = grid.pop(one)
+        # `seeds: 3` is a count, and stays one.
+        if one in grid or (plural in grid and plural != "seeds"):
+            value = grid.pop(one if one in grid else plural)
             grid[plural] = value if isinstance(value, list) else [value]
     return grid
 
 
+def extension(additions: Mapping[str, Any]) -> Json:
+    """The body that adds these seeds or initializers to an experiment."""
+    return as_grid("experiment", compose({}, additions)[1])
+
+
 def _paths(given: Mapping[str, Any]) -> Json:
-    """Recipe and dataset taken apart, so that an override of one value keeps the others."""
+    """Values by dotted path. Recipe and dataset are split, so an override keeps their rest."""
     found: Json = {}
     for key, value in given.items():
         parts = {str(key): value}
@@ -68,10 +84,11 @@ def _paths(given: Mapping[str, Any]) -> Json:
         elif key in _NAMED_BY and isinstance(value, Mapping):
             parts = {f"{key}.{name}": inner for name, inner in value.items()}
         for name, inner in parts.items():
-            if (path := SHORTHANDS.get(name, name)) in found:
+            path = SHORTHANDS.get(name, name)
+            if path in found or _OTHER_SPELLING.get(path) in found:
                 raise Invalid(f"{path}: It is given twice.", field=path)
             found[path] = _listed(inner)
-    # A whole comes before its parts, which it would otherwise replace.
+    # `network` must be set before `network.depth`, which it would otherwise replace.
     return dict(sorted(found.items(), key=lambda item: item[0].count(".")))
 
 
@@ -81,20 +98,22 @@ def _listed(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value  # NumPy's
 
 
-def _put(holder: Any, path: list[str], value: Any) -> Any:
+def _put(container: Any, path: list[str], value: Any) -> Any:
     """A copy with the value set. In a list, a number picks one item and a name sets all."""
     if not path:
         return value
     head, *rest = path
-    if isinstance(holder, list):
+    if isinstance(container, list):
         if not head.isdecimal():
-            return [_put(item, path, value) for item in holder]
-        if (chosen := int(head)) >= len(holder):
-            raise Invalid(f"There is no item {head} in a list of {len(holder)}: they count from 0.")
-        return [*holder[:chosen], _put(holder[chosen], rest, value), *holder[chosen + 1 :]]
-    if not isinstance(holder, Mapping):
-        holder = {} if holder is None else {"name": holder}
-    return {**holder, head: _put(holder.get(head), rest, value)}
+            return [_put(item, path, value) for item in container]
+        if (chosen := int(head)) >= len(container):
+            raise Invalid(
+                f"There is no item {head} in a list of {len(container)}: they count from 0."
+            )
+        return [*container[:chosen], _put(container[chosen], rest, value), *container[chosen + 1 :]]
+    if not isinstance(container, Mapping):
+        container = {} if container is None else {"name": container}
+    return {**container, head: _put(container.get(head), rest, value)}
 
 
 def read(path: Path) -> Json:
@@ -128,7 +147,7 @@ def parse_value(text: bytes | str, where: str) -> Any:
         return yaml.load(text)
     except MarkedYAMLError as error:
         mark, reason = error.problem_mark, ", ".join(filter(None, (error.context, error.problem)))
-        # Quoted, the line shows a tab or a no-break space for what it is.
+        # repr() makes a tab or a no-break space visible.
         near = mark.get_snippet(indent=0).partition("\n")[0]
         raise Invalid(f"{where}, line {mark.line + 1}, {near!r}: {reason[:300]}.") from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:

@@ -49,6 +49,13 @@ def test_submit_waits_and_prints_the_verdict(run, study):
     assert "2 jobs: 2 to run" in run(f"extend e{study['id']} -i zeros --dry-run").stdout
 
 
+def test_set_reaches_the_options_of_flags(run):
+    line = "submit --dry-run -n mlp -i he_normal -i nspl --set initializers.1.alpha=3"
+    assert "Arms: he_normal, nspl(alpha=3)" in run(f"{line} --set networks.width=32").stdout
+    job = json.loads(run(f"submit {SMALL} -i nspl --set networks.width=32 --json").stdout)
+    assert job["spec"]["network"]["width"] == 32
+
+
 def test_compare_takes_an_experiment_or_filters(run, study):
     asked = json.loads(run(f"compare {study['id']} --metric test_loss --epoch 0 --json").stdout)
     assert (asked["metric"], asked["groups"][0]["epoch"]) == ("test_loss", 0)

@@ -1,5 +1,8 @@
 """`initlab.Client` against a real API and worker."""
 
+import io
+
+import pandas
 import pytest
 from safetensors.numpy import load_file
 
@@ -42,6 +45,22 @@ def test_results_come_as_data_frames(client, study):
     layers = client.frame(study, "layers", initializer="zeros", seed=71)
     assert list(layers.query("epoch == 0")["std"]) == [0, 0]
     assert client.frame(study, recipe__epochs=9).empty
+
+
+@pytest.mark.parametrize("table", ["jobs", "epochs", "layers"])
+def test_a_frame_has_the_columns_of_the_csv(client, study, live, table):
+    text = live.http.get(f"/v1/exports/{table}.csv?experiment={study.id}").text
+    sheet, frame = pandas.read_csv(io.StringIO(text)), client.frame(study, table)
+    assert list(frame) == list(sheet) == list(client.frame(study, table, seed=0))
+    assert frame.notna().equals(sheet.notna() | frame.eq(""))
+    assert frame[["initializer", "arm", "seed"]].equals(sheet[["initializer", "arm", "seed"]])
+
+
+def test_a_frame_has_a_column_for_each_option(client):
+    job = client.submit(TINY, initializer={"name": "nspl", "alpha": 1.5})
+    (row,) = client.frame(job).to_dict("records")
+    assert (row["initializer"], row["initializer.alpha"], row["network.width"]) == ("nspl", 1.5, 16)
+    assert row["initializer.options"]["alpha"] == 1.5
 
 
 def test_lists_follow_their_pages(client, study, monkeypatch):

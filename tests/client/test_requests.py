@@ -77,6 +77,8 @@ def test_any_bytes_give_a_request_or_a_message(content):
         ("", "one request"),
         ("name: Größe".encode("cp1252"), "UTF-8"),
         ("[" * 600, "f.yaml"),
+        ("seed: 1\nseeds: 2", "seeds: It is given twice"),
+        ("initializer: nspl\ninitializers.1.alpha: 3", "no item 1 in a list of 1"),
         ("lr: 0.1\nrecipe: {learning_rate: 0.2}", "recipe.learning_rate: It is given twice"),
     ],
     ids=lambda value: repr(value)[:20],
@@ -129,3 +131,35 @@ def test_overrides_change_what_they_name_and_nothing_else(base, overrides, kind,
     assert (found, {name: body[name] for name in expected}) == (kind, expected)
     assert not (kind == "experiment" and body.keys() & {"network", "initializer", "seed"})
     assert json.dumps(base) == before
+
+
+@pytest.mark.parametrize("axis_in_file", [True, False])
+@pytest.mark.parametrize("axis", ["initializer", "initializers"])
+@pytest.mark.parametrize("prefix", ["initializer", "initializers"])
+@pytest.mark.parametrize(
+    ("arms", "option", "alphas"),
+    [
+        (["nspl", "nspl"], "1.alpha", [None, 3]),
+        (["nspl", "nspl"], "alpha", [3, 3]),
+        ("nspl", "0.alpha", [3]),
+        ("nspl", "alpha", [3]),
+    ],
+)
+def test_an_axis_is_the_same_in_singular_and_plural(
+    axis_in_file, axis, prefix, arms, option, alphas
+):
+    base = {"network": "mlp"} | ({axis: arms} if axis_in_file else {"initializers": ["zeros"]})
+    overrides = {f"{prefix}.{option}": 3} | ({} if axis_in_file else {axis: arms})
+    kind, body = requests.compose(base, overrides)
+    assert (kind == "job") == (axis == "initializer" and arms == "nspl")
+    expected = [{"name": "nspl", "alpha": alpha} if alpha else "nspl" for alpha in alphas]
+    grid = requests.as_grid(kind, body)
+    assert (grid["initializers"], "initializer" in grid) == (expected, False)
+
+
+def test_an_extension_takes_either_spelling():
+    assert requests.extension({"initializer": "a", "seed": 7}) == {
+        "initializers": ["a"],
+        "seeds": [7],
+    }
+    assert requests.extension({"seeds": 7}) == {"seeds": 7}

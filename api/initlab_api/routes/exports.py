@@ -13,11 +13,9 @@ from initlab_api.dependencies import DatabaseDep, FilterDep, Reader
 from initlab_api.replies import to_json
 from initlab_api.routes.measurements import EPOCHS_ON_A_PAGE
 from initlab_shared.errors import Invalid
-from initlab_shared.schemas.results import SCORES, Provenance
-from initlab_shared.specs.datasets import Dataset
+from initlab_shared.schemas.rows import COLUMNS, JOB_KEYS, TableName, flatten
 from initlab_shared.specs.labels import arm_label, network_label
 from initlab_shared.specs.questions import COMMA_SEPARATED, EpochNumber
-from initlab_shared.specs.recipes import Recipe
 from initlab_shared.store.db.database import Database
 from initlab_shared.store.search import listing, measurements
 from initlab_shared.store.search.filters import JobFilter
@@ -28,20 +26,6 @@ router = APIRouter(tags=["results"])
 
 _JOBS_AT_ONCE = 100
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
-_KEYS = ("job_id", "state", "network", "initializer", "arm", "recipe.learning_rate", "seed")
-_COLUMNS = {
-    "jobs": (
-        *("id", "state", "owner", "name", "tags", "notes", "priority"),
-        *("network", "network.options", "initializer", "initializer.options", "arm", "seed"),
-        *(f"recipe.{name}" for name in Recipe.model_fields),
-        *(f"dataset.{name}" for name in Dataset.model_fields),
-        *("device", "precision", "deterministic", "epoch", *SCORES, "findings", "error"),
-        *(f"provenance.{name}" for name in Provenance.model_fields),
-        *("created_at", "started_at", "finished_at"),
-    ),
-    "epochs": (*_KEYS, *measurements.EPOCH_FIELDS),
-    "layers": (*_KEYS, "epoch", *measurements.LAYER_FIELDS, *measurements.LAYER_STATISTICS),
-}
 
 
 @router.get(
@@ -50,7 +34,7 @@ _COLUMNS = {
     responses={200: {"content": {media: {} for media in _MEDIA_TYPES.values()}}},
 )
 def export(
-    table: Annotated[Literal["jobs", "epochs", "layers"], Path(description="What a row is.")],
+    table: Annotated[TableName, Path(description="What a row is.")],
     format: Annotated[Literal["csv", "jsonl"], Path(description="CSV, or JSON Lines.")],
     chosen: FilterDep,
     caller: Reader,
@@ -69,8 +53,7 @@ def export(
     # The first page is read now, so that a bad filter is an error and not an empty file.
     batches = _ROWS[table](database, chain([next(pages)], pages), set(epoch or ()))
     if format == "csv":
-        flat = ([_flat(job) for job in jobs] for jobs in batches) if table == "jobs" else batches
-        body = _csv(_COLUMNS[table], flat)
+        body = _csv(table, batches)
     else:
         body = (b"".join(to_json(row) + b"\n" for row in rows) for rows in batches)
     disposition = {"Content-Disposition": f'attachment; filename="{table}.{format}"'}
@@ -128,24 +111,14 @@ def _keys(job: View) -> View:
     spec = job["spec"]
     names = network_label(spec["network"]), spec["initializer"]["name"], job["arm"]
     values = (job["id"], job["state"], *names, spec["recipe"]["learning_rate"], spec["seed"])
-    return dict(zip(_KEYS, values, strict=True))
+    return dict(zip(JOB_KEYS, values, strict=True))
 
 
-def _flat(job: View) -> View:
-    flat: View = job | job["spec"]
-    for part in ("recipe", "dataset", "provenance"):
-        flat |= {f"{part}.{name}": value for name, value in (flat[part] or {}).items()}
-    for part in ("network", "initializer"):
-        options = dict(flat[part])
-        flat |= {part: options.pop("name"), f"{part}.options": options}
-    return flat
-
-
-def _csv(columns: tuple[str, ...], batches: Batches) -> Iterator[bytes]:
-    yield f"{','.join(columns)}\r\n".encode()
+def _csv(table: TableName, batches: Batches) -> Iterator[bytes]:
+    yield f"{','.join(COLUMNS[table])}\r\n".encode()
     for rows in batches:
         text = io.StringIO()
-        csv.writer(text).writerows([_cell(row.get(name)) for name in columns] for row in rows)
+        csv.writer(text).writerows(map(_cell, flatten(table, row)) for row in rows)
         yield text.getvalue().encode()
 
 

@@ -8,7 +8,7 @@ from initlab import terminal
 from initlab.aliases import Json
 from initlab.cli import describing
 from initlab.cli.common import Exit, fail, print_json, remark, say
-from initlab.references import Kind, Reference
+from initlab.references import Reference, WorkKind
 
 if TYPE_CHECKING:
     from initlab.connection import Connection
@@ -34,7 +34,7 @@ def plan(connection: "Connection", path: str, body: Json, as_json: bool) -> None
 
 
 def queue(
-    connection: "Connection", kind: Kind, path: str, body: Json | None, options: WaitOptions
+    connection: "Connection", kind: WorkKind, path: str, body: Json | None, options: WaitOptions
 ) -> None:
     reply = connection.send("POST", path, body)
     reference = Reference(kind, reply["id"])

@@ -157,9 +157,7 @@ def extend(
     experiment: str, dry_run: bool, wait: bool, timeout: float | None, as_json: bool, **flags: Any
 ) -> None:
     """Add seeds or arms to an experiment."""
-    more = _values(flags)
-    if arms := more.pop("initializer", None):
-        more["initializers"] = arms if isinstance(arms, list) else [arms]
+    more = requests.extension(_values(flags))
     path = f"{references.experiment(experiment).path}/extend"
     if dry_run:
         following.plan(connect(), path, more, as_json)

@@ -1,4 +1,7 @@
-"""What a run reports. These models are also the columns of the tables and the API's replies."""
+"""What a run reports. These models are also the columns of the tables and the API's replies.
+
+Those with optional fields forbid unknown ones, so that a misspelt name cannot store nulls.
+"""
 
 from typing import Literal
 
@@ -29,7 +32,7 @@ class Scores(Record):
 SCORES = tuple(Scores.model_fields)
 
 
-class Epoch(Scores):
+class Epoch(Scores, extra="forbid"):
     """A point of a job's curves. A figure that is not finite is null."""
 
     epoch: int
@@ -40,7 +43,7 @@ class Epoch(Scores):
     """Wall time of the epoch, with its evaluation and statistics."""
 
 
-class Layer(Record):
+class Layer(Record, extra="forbid"):
     """What stays the same about a weight layer throughout a run."""
 
     layer: str
@@ -59,7 +62,7 @@ class Layer(Record):
     """The std that the rule should give, where it is known in advance."""
 
 
-class WeightStatistics(Record):
+class WeightStatistics(Record, extra="forbid"):
     """What describes a layer's weights, in a run and in an analysis alike."""
 
     mean: FiniteFloat = None
