@@ -86,18 +86,18 @@ def latency(works: list[Workload], options: Namespace) -> None:
 
 
 def _mixed_job(work: Workload, seed: int) -> dict[str, Any]:
-    """Sizes keep changing, so that caches keyed by shape cannot settle."""
-    chance = random.Random(seed)
-    sized = replace(work, train_size=chance.randint(10, work.train_size))
+    """Sizes keep changing, so that caches keyed by shape keep missing."""
+    generator = random.Random(seed)
+    sized = replace(work, train_size=generator.randint(10, work.train_size))
     recipe = {
         "epochs": 1,
-        "batch_size": chance.choice((16, 32, 64)),
-        "optimizer": chance.choice(("sgd", "adamw")),
+        "batch_size": generator.choice((16, 32, 64)),
+        "optimizer": generator.choice(("sgd", "adamw")),
         "learning_rate": 1e-4,
-        "crop": chance.random() < 0.5,
+        "crop": generator.random() < 0.5,
     }
     run = {"network": _MIXED[seed % len(_MIXED)], "initializer": "he_normal", "seed": seed}
-    return run | sized.request(chance.choice(("fp32", "bf16"))) | {"recipe": recipe}
+    return run | sized.request(generator.choice(("fp32", "bf16"))) | {"recipe": recipe}
 
 
 def memory(works: list[Workload], options: Namespace) -> None:
@@ -112,5 +112,5 @@ def memory(works: list[Workload], options: Namespace) -> None:
             line = f"After {last} jobs the trainer holds {held / 1e6:,.0f} MB"
             if work.device == "gpu":
                 free, total = torch.cuda.mem_get_info()
-                line += f", and {(total - free) / 1e6:,.0f} MB of the card are in use"
+                line += f", and {(total - free) / 1e6:,.0f} MB of the GPU are in use"
             print(line, flush=True)

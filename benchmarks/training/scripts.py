@@ -47,8 +47,8 @@ class Script:
                 module.reset_parameters()
             if isinstance(module, nn.Conv2d):
                 nn.init.kaiming_normal_(module.weight, nonlinearity="relu")
-        rate, momentum = self.recipe.learning_rate, self.recipe.momentum
-        return torch.optim.SGD(self.network.parameters(), rate, momentum, fused=fused)
+        lr, momentum = self.recipe.learning_rate, self.recipe.momentum
+        return torch.optim.SGD(self.network.parameters(), lr, momentum, fused=fused)
 
     def run(self, epochs: int) -> float:
         """Train from fresh weights, and give the last test accuracy."""

@@ -10,7 +10,7 @@ from torchvision.transforms import functional as transforms
 
 from initlab_shared.datasets import synthetic
 from initlab_shared.specs.jobs import JobRequest
-from initlab_worker.training.draws import draw_epoch
+from initlab_worker.training.batch_plan import batch_plan
 from initlab_worker.training.dropout import KeyedDropout
 from initlab_worker.training.initializers import initialize_job
 from initlab_worker.training.networks import build
@@ -24,7 +24,7 @@ def trainer():
     return Trainer("cpu", lambda name: images())
 
 
-def resident():
+def device_dataset():
     return trainer()._data("synthetic")
 
 
@@ -52,18 +52,18 @@ def timeless(results):
     return [result.model_dump(exclude={"metrics": {"seconds"}}) for result in results]
 
 
-def train(spec, on=None, tick=one_thread, **options):
+def train(spec, on=None, on_step=one_thread, **options):
     """The results without their times, and the final weights."""
     with (on or trainer()).start(spec, **options) as run:
-        return timeless(run.epochs(tick)), safetensors.torch.load(run.weights())
+        return timeless(run.epochs(on_step)), safetensors.torch.load(run.weights())
 
 
-def interrupted(spec, after_epoch, on=None, tick=one_thread, **options):
+def interrupted(spec, after_epoch, on=None, on_step=one_thread, **options):
     """As `train`, but stopped at a checkpoint and started again."""
     with (on or trainer()).start(spec, **options) as run:
-        before = timeless(islice(run.epochs(tick), after_epoch + 1))
+        before = timeless(islice(run.epochs(on_step), after_epoch + 1))
         checkpoint = run.checkpoint()
-    after, weights = train(spec, on, tick, checkpoint=checkpoint, **options)
+    after, weights = train(spec, on, on_step, checkpoint=checkpoint, **options)
     return before + after, weights
 
 
@@ -93,10 +93,10 @@ def plain_image(pixels, top=4, left=4, mirrored=0):
 
 
 def plain_batches(spec, rows, epoch):
-    for draws in draw_epoch(rows, spec.recipe, spec.seed, epoch).split(spec.recipe.batch_size):
-        batch = [plain_image(images().train_pixels[row], *crop) for row, *crop, _ in draws.tolist()]
-        labels = torch.from_numpy(images().train_labels)[draws[:, 0]].long()
-        yield draws, torch.stack(batch), labels
+    for plan in batch_plan(rows, spec.recipe, spec.seed, epoch).split(spec.recipe.batch_size):
+        batch = [plain_image(images().train_pixels[row], *crop) for row, *crop, _ in plan.tolist()]
+        labels = torch.from_numpy(images().train_labels)[plan[:, 0]].long()
+        yield plan, torch.stack(batch), labels
 
 
 def plain_optimizer(network, recipe):
@@ -110,11 +110,11 @@ def plain_optimizer(network, recipe):
     return torch.optim.SGD(groups, momentum=recipe.momentum, weight_decay=recipe.weight_decay)
 
 
-def plain_step(network, optimizer, draws, batch, labels):
+def plain_step(network, optimizer, plan, batch, labels):
     """An ordinary step, which takes only its dropout masks from initlab."""
     for name, module in list(network.named_children()):
         if isinstance(module, nn.Dropout | KeyedDropout):
-            setattr(network, name, KeyedDropout(name, module.p, draws[:, 4]))
+            setattr(network, name, KeyedDropout(name, module.p, plan[:, 4]))
     optimizer.zero_grad()
     loss = nn.functional.cross_entropy(network(batch), labels)
     loss.backward()

@@ -12,7 +12,7 @@ from initlab_shared.settings import Settings
 from initlab_worker.supervisor.worker import Worker
 
 _STOP_SECONDS = 8
-"""Within the 10 s that Docker allows. Jobs that are not back by then follow when leases end."""
+"""Docker allows 10 s. Jobs not handed back by then are requeued when their leases expire."""
 
 
 def main() -> None:
@@ -25,13 +25,13 @@ def main() -> None:
     def work() -> None:
         worker.work()
 
-    # Unlike `app.Worker`, it leaves signals and logging to us.
+    # Unlike `app.Worker`, `WorkController` leaves signals and logging to us.
     consumer = app.WorkController(
         hostname=worker.id,
-        queues=[broker.CLASS_QUEUES[worker.slots.hello.device], worker.queue],
+        queues=[broker.CLASS_QUEUES[worker.slots.device_info.device], worker.queue],
         # Prefork children may not have children of their own, and CUDA does not survive a fork.
         pool_cls="threads",
-        concurrency=worker.slots.most,
+        concurrency=worker.slots.max_count,
         without_mingle=True,
         without_gossip=True,
         without_heartbeat=True,
@@ -48,9 +48,9 @@ def main() -> None:
 
 
 def _exit(worker: Worker, status: int) -> None:
-    """Celery's own shutdown waits for its tasks, and then up to 16 s for a frozen broker.
+    """Skip Celery's shutdown, which waits for its tasks and up to 16 s for a frozen broker.
 
-    We need neither: jobs go back through the database, and messages may be lost.
+    Jobs are handed back through the database, and a lost message does no harm.
     """
     threading.Timer(_STOP_SECONDS, os._exit, [status]).start()
     try:

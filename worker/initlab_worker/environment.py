@@ -1,4 +1,4 @@
-"""How a trainer process uses memory and threads. Libraries read most of it only at start."""
+"""Allocator and thread settings for a trainer process. Libraries read them once, at start."""
 
 import ctypes
 import os
@@ -16,9 +16,9 @@ _MALLOC = (
 
 _DEFAULTS = {
     "GLIBC_TUNABLES": ":".join(_MALLOC),
-    # A run that drops to one thread must not leave the others spinning on a neighbour's core.
+    # When a run drops to one thread, its idle threads must not spin on another run's core.
     "GOMP_SPINCOUNT": "10000",
-    # oneDNN and PyTorch's layer over it each keep 1,024 kernels: 150 MB more after mixed jobs.
+    # By default oneDNN and PyTorch each cache 1,024 kernels, which took 150 MB after mixed jobs.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256",
     "LRU_CACHE_CAPACITY": "256",
     "OPENBLAS_NUM_THREADS": "1",
@@ -34,6 +34,6 @@ def trainer_environment() -> dict[str, str]:
 
 
 def release_free_memory() -> None:
-    """Within a job glibc keeps what is freed. Between jobs that would only hold their peak."""
+    """Return freed memory to the system between jobs. `_MALLOC` makes glibc keep it otherwise."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -1,4 +1,4 @@
-"""What the supervisor and a trainer process say to each other, over one pipe for each slot."""
+"""Messages between the supervisor and a trainer process. Each slot has its own pipe."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ class Train:
     threads: int
     checkpoint: bytes | None = None
     quantiles: list[LayerQuantiles] | None = None
-    queued_alike: int = 0
+    similar_queued: int = 0
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,14 @@ class Threads:
 
 @dataclass(frozen=True)
 class Stop:
-    """Give up the order at hand, and answer `Stopped`."""
+    """Abandon the current task and answer `Stopped`."""
 
 
-Order = Train | Analyse
+Task = Train | Analyse
 
 
 @dataclass(frozen=True)
-class Hello:
+class DeviceInfo:
     """A trainer process's first message on each pipe."""
 
     device: Literal["cpu", "gpu"]
@@ -56,15 +56,15 @@ class Hello:
 
 
 @dataclass(frozen=True)
-class Progress:
-    """A sign of life. `share` is of the whole job, and None while data or weights download."""
+class TaskProgress:
+    """Also the trainer's heartbeat. `share` is how much of the job is done, if that is known."""
 
     share: float | None
 
 
 @dataclass(frozen=True)
 class EpochDone:
-    """`layers` comes with the first epoch of each attempt only."""
+    """`layers` is set only in the first epoch of each attempt."""
 
     result: EpochResult
     provenance: Provenance
@@ -74,7 +74,7 @@ class EpochDone:
 
 @dataclass(frozen=True)
 class Trained:
-    """A run that diverged has no weights worth keeping."""
+    """`weights` is None if the run diverged, or if the service keeps no weights."""
 
     diverged: bool
     weights: bytes | None
@@ -92,7 +92,7 @@ class Stopped:
 
 @dataclass(frozen=True)
 class Failed:
-    """`refused` is the job's own fault, and another try would end the same way."""
+    """`refused` means that the job itself is invalid, so a retry would fail the same way."""
 
     cause: Literal["refused", "no_data", "memory", "crash"]
     message: str
@@ -101,4 +101,4 @@ class Failed:
 OUT_OF_MEMORY = Failed("memory", "It ran out of memory. Try a smaller batch or network.")
 
 Outcome = Trained | Analysed | Stopped | Failed
-Report = Progress | EpochDone | Outcome
+Report = TaskProgress | EpochDone | Outcome

@@ -17,7 +17,7 @@ def generate() -> Images:
     """
     stream = np.random.PCG64(2022)
 
-    def draw(*shape: int) -> Bytes:
+    def random_bytes(*shape: int) -> Bytes:
         words = stream.random_raw(-(-int(np.prod(shape)) // 8)).astype("<u8")
         return words.view(np.uint8)[: int(np.prod(shape))].reshape(shape)
 
@@ -26,16 +26,19 @@ def generate() -> Images:
         return coarse.repeat(factor, axis=-1).repeat(factor, axis=-2)
 
     # A mirrored layout survives flips, and a repeating texture survives crops and pooling.
-    half = draw(CLASSES, 1, 3, 4, 2)
+    half = random_bytes(CLASSES, 1, 3, 4, 2)
     layout = enlarge(np.concatenate([half, half[..., ::-1]], axis=-1)) // 16
-    texture = np.tile(draw(CLASSES, 1, 3, 4, 4), (8, 8)) // 16
-    variation = enlarge(draw(CLASSES, _VARIANTS, 3, 8, 8)) // 8
+    texture = np.tile(random_bytes(CLASSES, 1, 3, 4, 4), (8, 8)) // 16
+    variation = enlarge(random_bytes(CLASSES, _VARIANTS, 3, 8, 8)) // 8
     patterns = layout + texture + variation
-    noise = draw(_NOISE_IMAGES, 3, 32, 32) // 4 + enlarge(draw(_NOISE_IMAGES, 3, 4, 4)) // 4
+    noise = (
+        random_bytes(_NOISE_IMAGES, 3, 32, 32) // 4
+        + enlarge(random_bytes(_NOISE_IMAGES, 3, 4, 4)) // 4
+    )
 
     def split(count: int) -> tuple[Bytes, Bytes]:
         labels = (np.arange(count) % CLASSES).astype(np.uint8)
-        variant, other, other_variant, high, low = draw(5, count).astype(np.intp)
+        variant, other, other_variant, high, low = random_bytes(5, count).astype(np.intp)
         pixels = noise[(high * 256 + low) % _NOISE_IMAGES]
         pixels += patterns[labels, variant % _VARIANTS]
         pixels += (patterns - patterns // 8)[other % CLASSES, other_variant % _VARIANTS]

@@ -1,4 +1,4 @@
-"""Seeded faults against real jobs: `python -m tests.worker.harness --help`."""
+"""Seeded faults against real jobs: `python -m tests.system.faults.harness --help`."""
 
 import argparse
 import json

@@ -17,7 +17,7 @@ from initlab_shared.store import retention
 from initlab_shared.store.artifacts import Artifacts
 from initlab_shared.store.db.tables import jobs
 from initlab_shared.store.jobs import leases, stranded, transitions
-from initlab_worker.messages import EpochDone, Hello, Train, Trained
+from initlab_worker.messages import DeviceInfo, EpochDone, Train, Trained
 from initlab_worker.supervisor import capacity
 from initlab_worker.supervisor.attempt import Attempt
 from initlab_worker.supervisor.processes import Slot, TrainerProcess
@@ -52,12 +52,12 @@ def test_slots_respect_a_containers_quotas(tmp_path, monkeypatch, files, cores, 
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=64 * GIB))
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(32), raising=False)
     assert (capacity.cores(), capacity.memory_bytes()) == (cores, gibibytes * GIB)
-    assert capacity.slots(Hello("cpu", "", False, 0, "", 1, [])) == slots
+    assert capacity.slots(DeviceInfo("cpu", "", False, 0, "", 1, [])) == slots
 
 
 @pytest.mark.parametrize(("gibibytes", "slots"), [(2, 1), (16, 4), (80, 6)])
-def test_a_card_has_slots_by_its_memory(gibibytes, slots):
-    assert capacity.slots(Hello("gpu", "", True, gibibytes * GIB, "", 1, [])) == slots
+def test_a_gpu_has_slots_by_its_memory(gibibytes, slots):
+    assert capacity.slots(DeviceInfo("gpu", "", True, gibibytes * GIB, "", 1, [])) == slots
 
 
 def test_a_frozen_trainer_does_not_block_a_large_message_for_ever(tmp_path):
@@ -112,21 +112,21 @@ def test_a_job_that_keeps_taking_its_worker_down_ends(api, hand):
         hand.do(transitions.requeue_expired)
     job = only_job(api)
     assert job.state == "failed"
-    assert "stopped answering" in job.error
+    assert "was lost 20 times" in job.error
 
 
 def test_new_numerics_restart_a_running_job_with_a_clean_record(api, hand):
     api.submit()
     hand.do(transitions.crash, hand.claim(), "a bug of the old version")
-    held = hand.claim()
-    hand.do(transitions.name_checkpoint, held, "old")
+    claim = hand.claim()
+    hand.do(transitions.name_checkpoint, claim, "old")
     hand.do(lambda db: db.execute(update(jobs).values(numerics=versions.NUMERICS - 1)))
     hand.do(stranded.migrate_stranded)
     job = only_job(api)
     assert (job.state, job.numerics) == ("queued", versions.NUMERICS)
     assert (job.checkpoint, job.crashes, job.error) == (None, 0, None)
     with pytest.raises(transitions.Lost):
-        hand.record(held, epoch_result(0))
+        hand.record(claim, epoch_result(0))
 
 
 def test_checkpoints_pass_between_attempts_through_an_object_store(api, hand):
@@ -144,7 +144,7 @@ def test_checkpoints_pass_between_attempts_through_an_object_store(api, hand):
     assert len(store.names("checkpoints")) == 1
     first.write(transitions.hand_back)
     second = attempt()
-    assert second.order(1, 1, ExitStack()).checkpoint == bytes([2])
+    assert second.task(1, 1, ExitStack()).checkpoint == bytes([2])
     second.store_end(Trained(diverged=False, weights=b"final"))
     retention.sweep(api.database, store, "checkpoints")
     assert store.names("checkpoints") == []

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from initlab_shared.specs.datasets import Dataset
-from initlab_worker.training.data import channel_moments, in_turns
-from initlab_worker.training.draws import draw_epoch
+from initlab_worker.training.batch_plan import batch_plan
+from initlab_worker.training.data import channel_moments, interleave_classes
 from initlab_worker.training.dropout import KeyedDropout
 from initlab_worker.training.schedule import learning_rates
-from tests.support.training import images, job, plain_image, resident
+from tests.support.training import device_dataset, images, job, plain_image
 
 ROWS = np.arange(2_000)
 
@@ -24,7 +24,7 @@ def recipe(**values):
 @given(st.integers(20, 50_000), st.integers(10, 10_000), st.floats(0, 0.5))
 def test_splits_are_balanced_disjoint_and_of_the_size_asked_for(train_size, test_size, share):
     held_out = int(share * train_size)
-    splits = resident().splits(Dataset(train_size=train_size, test_size=test_size), held_out)
+    splits = device_dataset().splits(Dataset(train_size=train_size, test_size=test_size), held_out)
     labels = np.concatenate([images().train_labels, images().test_labels])
     parts = splits.train, splits.validation, splits.test
 
@@ -35,7 +35,15 @@ def test_splits_are_balanced_disjoint_and_of_the_size_asked_for(train_size, test
 
 
 def test_a_subset_is_the_first_images_of_each_class():
-    assert in_turns(np.array([2, 2, 0, 1, 0, 2, 1], np.uint8)).tolist() == [2, 3, 0, 4, 6, 1, 5]
+    assert interleave_classes(np.array([2, 2, 0, 1, 0, 2, 1], np.uint8)).tolist() == [
+        2,
+        3,
+        0,
+        4,
+        6,
+        1,
+        5,
+    ]
 
 
 def test_cifar10_is_standardized_by_its_published_moments(cifar10_images):
@@ -46,8 +54,8 @@ def test_cifar10_is_standardized_by_its_published_moments(cifar10_images):
 
 @given(st.lists(st.tuples(*map(st.integers, [0] * 4, [49_999, 8, 8, 1])), min_size=1, max_size=5))
 def test_a_batch_is_what_torchvision_makes_of_each_image(lines):
-    draws = torch.tensor(lines, dtype=torch.int32)
-    batch, labels = resident().batch(draws[:, 0], draws[:, 1:])
+    plan = torch.tensor(lines, dtype=torch.int32)
+    batch, labels = device_dataset().batch(plan[:, 0], plan[:, 1:])
     expected = [plain_image(images().train_pixels[row], *crop) for row, *crop in lines]
     torch.testing.assert_close(batch, torch.stack(expected))
     assert labels.tolist() == [images().train_labels[row] for row, *_ in lines]
@@ -55,20 +63,20 @@ def test_a_batch_is_what_torchvision_makes_of_each_image(lines):
 
 @given(st.integers(0, 2**32 - 2), st.integers(1, 1_000))
 def test_an_epoch_shuffles_every_image_by_its_seed_and_number_alone(seed, epoch):
-    plain = draw_epoch(ROWS, recipe(), seed, epoch)
-    other = draw_epoch(ROWS, recipe(crop=True, flip=True, batch_size=7), seed, epoch)
+    plain = batch_plan(ROWS, recipe(), seed, epoch)
+    other = batch_plan(ROWS, recipe(crop=True, flip=True, batch_size=7), seed, epoch)
 
     assert sorted(plain[:, 0].tolist()) == ROWS.tolist()
     assert plain[:, [0, 4]].equal(other[:, [0, 4]])
     for neighbour in (seed + 1, epoch), (seed, epoch + 1):
-        assert (draw_epoch(ROWS, recipe(), *neighbour) == plain)[:, [0, 4]].sum() < 10
+        assert (batch_plan(ROWS, recipe(), *neighbour) == plain)[:, [0, 4]].sum() < 10
 
 
 @pytest.mark.parametrize("crop", [False, True])
 @pytest.mark.parametrize("flip", [False, True])
 def test_crops_and_flips_are_uniform_and_only_where_asked_for(crop, flip):
-    draws = draw_epoch(ROWS, recipe(crop=crop, flip=flip), 0, 1)
-    kinds, counts = draws[:, 1:4].unique(dim=0, return_counts=True)
+    plan = batch_plan(ROWS, recipe(crop=crop, flip=flip), 0, 1)
+    kinds, counts = plan[:, 1:4].unique(dim=0, return_counts=True)
 
     assert len(kinds) == (81 if crop else 1) * (2 if flip else 1)
     assert kinds[0].tolist() == ([0, 0, 0] if crop else [4, 4, 0])
@@ -77,7 +85,7 @@ def test_crops_and_flips_are_uniform_and_only_where_asked_for(crop, flip):
 
 @pytest.mark.parametrize("p", [0.1, 0.5, 0.9])
 def test_dropout_masks_look_independent_across_images_units_and_layers(p):
-    keys, ones = draw_epoch(ROWS, recipe(), 0, 1)[:, 4], torch.ones(2_000, 256)
+    keys, ones = batch_plan(ROWS, recipe(), 0, 1)[:, 4], torch.ones(2_000, 256)
     output = torch.cat([KeyedDropout(name, p, keys)(ones) for name in ("fc1", "fc2")], 1)
     kept = (output != 0).double()
 
@@ -91,8 +99,8 @@ def test_dropout_masks_look_independent_across_images_units_and_layers(p):
 
 
 def all_rates(steps, **values):
-    chosen = recipe(learning_rate=0.1, **values)
-    return np.concatenate([learning_rates(chosen, e + 1, steps) for e in range(chosen.epochs)])
+    selected = recipe(learning_rate=0.1, **values)
+    return np.concatenate([learning_rates(selected, e + 1, steps) for e in range(selected.epochs)])
 
 
 def test_he2016_cuts_the_rate_after_epochs_82_and_123():

@@ -1,4 +1,4 @@
-"""The GPU path: on a card where there is one, and always on the CPU with graphs imitated."""
+"""The GPU path: on a GPU where there is one, and always on the CPU with graphs imitated."""
 
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import torch
 
-from initlab_worker.training.gpu import card, graphs
+from initlab_worker.training.gpu import backend, graphs
 from initlab_worker.training.learner import Learner
 from initlab_worker.training.trainer import Trainer
 from tests.support import training
@@ -29,8 +29,8 @@ def imitated(monkeypatch):
     monkeypatch.setattr(graphs, "record", lambda graph, work: setattr(graph, "replay", work))
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
     trainer = Trainer("cpu", lambda name: training.images())
-    trainer._processor = card.Card(torch.device("cpu"), 80 << 30)
-    trainer._resident["synthetic"] = training.resident()
+    trainer._backend = backend.GpuBackend(torch.device("cpu"), 80 << 30)
+    trainer._datasets["synthetic"] = training.device_dataset()
     return trainer
 
 
@@ -39,7 +39,7 @@ def real():
     trainer = Trainer("gpu", lambda name: training.images())
     yield trainer
     # Freed any later, its graphs would take the next test's cuBLAS workspace with them.
-    trainer._processor.free_memory()
+    trainer._backend.free_memory()
 
 
 @pytest.fixture(params=["imitated", pytest.param("real", marks=pytest.mark.gpu)])
@@ -89,15 +89,15 @@ def test_runs_side_by_side_have_the_bits_that_they_have_alone(gpu):
         assert_same(result, train(spec, gpu))
 
 
-def frozen_rate(self, draws, rate):
-    STEP(self, draws, torch.full_like(rate, 1e-3))
+def frozen_lr(self, plan, lr):
+    STEP(self, plan, torch.full_like(lr, 1e-3))
 
 
-def stale_batch(self, draws, rate):
-    STEP(self, self._graphs[len(draws)][1], rate)
+def stale_batch(self, plan, lr):
+    STEP(self, self._graphs[len(plan)][1], lr)
 
 
-def failing(self, draws, rate):
+def failing(self, plan, lr):
     raise RuntimeError("operation not permitted when stream is capturing\nand more")
 
 
@@ -107,12 +107,12 @@ STEP = graphs.Graphs.step
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [(frozen_rate, "Mismatch"), (stale_batch, "Mismatch"), (failing, "RuntimeError: operation")],
+    [(frozen_lr, "Mismatch"), (stale_batch, "Mismatch"), (failing, "RuntimeError: operation")],
 )
 def test_a_faulty_graph_is_given_up_and_leaves_no_trace(gpu, monkeypatch, precision, fault, reason):
     spec = job(recipe=RECIPE, deterministic=True, precision=precision)
     sound = train(spec, gpu)
-    gpu._processor.free_memory()
+    gpu._backend.free_memory()
     monkeypatch.setattr(graphs.Graphs, "step", fault)
 
     assert_same(train(spec, gpu), sound)
@@ -120,10 +120,10 @@ def test_a_faulty_graph_is_given_up_and_leaves_no_trace(gpu, monkeypatch, precis
 
 
 def test_a_graph_that_trains_no_convolution_of_a_resnet_is_given_up(gpu, monkeypatch):
-    def skipping(self, draws, rate):
+    def skipping(self, plan, lr):
         kernels = [each for each in self._learner.state().values() if each.dim() == 4]
         before = [each.clone() for each in kernels]
-        STEP(self, draws, rate)
+        STEP(self, plan, lr)
         torch._foreach_copy_(kernels, before)
 
     monkeypatch.setattr(graphs.Graphs, "step", skipping)
@@ -133,44 +133,44 @@ def test_a_graph_that_trains_no_convolution_of_a_resnet_is_given_up(gpu, monkeyp
 
 def test_a_long_queue_is_worth_compiling_unless_it_is_deterministic(gpu):
     spec = job("resnet20", size=10, recipe=RECIPE | {"epochs": 1, "batch_size": 10})
-    repays = gpu._processor._repays_compiling
+    repays = gpu._backend._worth_compiling
 
     assert not repays(spec, 0)
-    assert step_of(gpu, spec, queued_alike=card.STEPS_TO_REPAY_COMPILING) == "compiled CUDA graph"
+    assert step_of(gpu, spec, similar_queued=backend.MIN_STEPS_TO_COMPILE) == "compiled CUDA graph"
     assert repays(spec, 0)
     assert not repays(spec.model_copy(update={"deterministic": True}), 10**6)
 
 
 def test_a_failed_compilation_leaves_the_plain_graph(gpu, monkeypatch):
-    monkeypatch.setattr(card.Card, "_repays_compiling", lambda *_: True)
+    monkeypatch.setattr(backend.GpuBackend, "_worth_compiling", lambda *_: True)
     monkeypatch.setattr(torch, "compile", lambda *_, **__: partial(failing, None))
     assert step_of(gpu, job()).startswith("CUDA graph; gave up the compiled CUDA graph (Runtime")
 
 
-def test_running_out_of_memory_frees_the_run_and_the_idle_lanes(gpu, monkeypatch):
+def test_running_out_of_memory_frees_the_run_and_the_idle_runners(gpu, monkeypatch):
     weights, step = [], Learner.step
 
-    def watched(learner, draws, *others):
+    def watched(learner, plan, *others):
         weights.extend(map(weakref.ref, learner.network.parameters()))
-        if len(draws) == 7:
+        if len(plan) == 7:
             raise torch.OutOfMemoryError
-        step(learner, draws, *others)
+        step(learner, plan, *others)
 
     monkeypatch.setattr(Learner, "step", watched)
     train(job(), gpu)
-    with pytest.raises(MemoryError) as held, gpu.start(job(recipe={"batch_size": 7})) as run:
+    with pytest.raises(MemoryError) as raised, gpu.start(job(recipe={"batch_size": 7})) as run:
         list(run.epochs(one_thread))
 
-    assert "out of memory" in str(held.value)
+    assert "out of memory" in str(raised.value)
     assert not any(weight() is not None for weight in weights)
     assert step_of(gpu, job()) == "CUDA graph"
 
 
-def test_idle_lanes_are_bounded_and_give_their_streams_back(gpu, monkeypatch):
-    monkeypatch.setattr(card, "_MAX_IDLE", 2)
+def test_idle_runners_are_bounded_and_give_their_streams_back(gpu, monkeypatch):
+    monkeypatch.setattr(backend, "_MAX_IDLE", 2)
     for size in range(10, 14):
         train(job("logistic", size=size), gpu)
-    assert (len(gpu._processor._idle), len(gpu._processor._streams)) == (2, 30)
+    assert (len(gpu._backend._idle), len(gpu._backend._streams)) == (2, 30)
 
 
 @pytest.mark.gpu
@@ -182,8 +182,8 @@ def test_the_papers_networks_pass_the_check_and_are_deterministic(real, network,
     alone = train(spec, real)
 
     assert step_of(real, spec) == "CUDA graph"
-    assert step_of(real, free, queued_alike=10**6) == "compiled CUDA graph"
-    real._processor.free_memory()
+    assert step_of(real, free, similar_queued=10**6) == "compiled CUDA graph"
+    real._backend.free_memory()
     assert_same(train(spec, real), alone)
     assert alone[0][1]["metrics"]["train_loss"] == pytest.approx(
         train(spec)[0][1]["metrics"]["train_loss"], rel=0.05

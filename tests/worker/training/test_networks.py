@@ -9,7 +9,7 @@ from torch import nn
 
 from initlab_shared.specs.jobs import JobRequest
 from initlab_shared.specs.networks import NETWORKS
-from initlab_worker.training.networks import build, rate_factors
+from initlab_worker.training.networks import build, lr_factors
 from tests.support.initializers import BATCH, initialized, network_options, same_state
 
 FIXUP = {"name": "resnet20", "norm": "fixup"}
@@ -120,7 +120,7 @@ def test_compiles_as_one_graph(spec):
 
 def test_only_fixups_scalars_train_slowly():
     network = build(network_options(FIXUP))
-    factors = rate_factors(network)
+    factors = lr_factors(network)
     assert factors == {n: 1 if p.dim() else 0.1 for n, p in network.named_parameters()}
     assert list(factors.values()).count(0.1) == 9 * 5 + 2
 

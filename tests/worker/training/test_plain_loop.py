@@ -6,9 +6,10 @@ import pytest
 import torch
 from torch import nn
 
+from initlab_worker.training.cpu.backend import CpuLearner
 from initlab_worker.training.cpu.kernels import set_threads
-from initlab_worker.training.cpu.processor import CpuLearner
 from tests.support.training import (
+    device_dataset,
     images,
     initialized,
     job,
@@ -16,7 +17,6 @@ from tests.support.training import (
     plain_image,
     plain_optimizer,
     plain_step,
-    resident,
     train,
 )
 
@@ -45,15 +45,17 @@ def steps_side_by_side(case, precision):
     size = int(2.5 * recipe.get("batch_size", 16))
     spec = job(network, size=size, recipe=recipe, precision=precision)
     plain = initialized(spec)
-    learner, start = CpuLearner(copy.deepcopy(plain), spec, resident()), flat(plain)
+    learner, start = CpuLearner(copy.deepcopy(plain), spec, device_dataset()), flat(plain)
     optimizer = plain_optimizer(plain, spec.recipe)
-    for draws, batch, labels in plain_batches(spec, resident().splits(spec.dataset, 0).train, 1):
-        expected = plain_step(plain, optimizer, draws, batch, labels)
+    for plan, batch, labels in plain_batches(
+        spec, device_dataset().splits(spec.dataset, 0).train, 1
+    ):
+        expected = plain_step(plain, optimizer, plan, batch, labels)
         learner.totals.zero_()
-        learner.step(draws, torch.tensor(spec.recipe.learning_rate))
+        learner.step(plan, torch.tensor(spec.recipe.learning_rate))
         apart = (flat(learner.network) - flat(plain)).norm() / (flat(plain) - start).norm()
         buffers = dict(learner.network.named_buffers()), dict(plain.named_buffers())
-        yield learner.totals[0].item() / len(draws), expected, apart, buffers
+        yield learner.totals[0].item() / len(plan), expected, apart, buffers
         # Rounding flips a ReLU here and there, which later steps would amplify.
         learner.load(learner.state() | plain.state_dict())
         start = flat(plain)
@@ -82,20 +84,18 @@ def test_a_whole_run_reports_what_the_plain_loop_does():
     spec = job({"name": "mlp", "activation": "tanh"}, size=50, recipe=recipe)
     results, weights = train(spec)
 
-    plain, splits = initialized(spec), resident().splits(spec.dataset, 10)
+    plain, splits = initialized(spec), device_dataset().splits(spec.dataset, 10)
     optimizer = plain_optimizer(plain, spec.recipe)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 6)
     for epoch in 1, 2:
         total = 0
         for batch in plain_batches(spec, splits.train, epoch):
-            rate = schedule.get_last_lr()[0]
+            lr = schedule.get_last_lr()[0]
             total += plain_step(plain, optimizer, *batch) * len(batch[0])
             schedule.step()
         held_out = scores(plain, images().train_pixels, images().train_labels, splits.validation)
         metrics = results[epoch]["metrics"]
-        assert (metrics["train_loss"], metrics["learning_rate"]) == pytest.approx(
-            (total / 40, rate)
-        )
+        assert (metrics["train_loss"], metrics["learning_rate"]) == pytest.approx((total / 40, lr))
         assert (metrics["validation_loss"], metrics["validation_accuracy"]) == held_out
     torch.testing.assert_close(weights, plain.state_dict())
 

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from initlab_shared.errors import Unavailable
 from initlab_shared.specs.datasets import CHECKSUMS
 from initlab_worker.environment import trainer_environment
-from initlab_worker.training.cpu import kernels, processor
+from initlab_worker.training.cpu import backend, kernels
 from initlab_worker.training.hardware import detect
 from initlab_worker.training.learner import Learner
 from initlab_worker.training.trainer import DamagedCheckpoint
@@ -45,13 +45,13 @@ PINNED = {
 def test_a_deterministic_job_has_the_same_bits_after_others_on_more_threads_and_resumed(name):
     spec = PINNED[name]
     alone = train(spec)
-    train(spec.model_copy(update={"seed": 1, "deterministic": False}), tick=lambda *_: 2)
-    assert_same(interrupted(spec, after_epoch=1, tick=lambda *_: 2, threads=2), alone)
+    train(spec.model_copy(update={"seed": 1, "deterministic": False}), on_step=lambda *_: 2)
+    assert_same(interrupted(spec, after_epoch=1, on_step=lambda *_: 2, threads=2), alone)
 
 
 def test_a_fresh_trainer_process_gives_the_same_bits():
     script = (
-        "import json; from tests.training.test_engine_runs import *;"
+        "import json; from tests.worker.training.test_runs import *;"
         "print(json.dumps(train(PINNED['resnet'])[0]))"
     )
     output = subprocess.check_output(
@@ -121,17 +121,17 @@ def test_a_run_ends_with_the_epoch_that_diverges(network):
     assert len(results[1]["layers"]) == len(results[0]["layers"])
 
 
-def test_ticks_count_steps_set_the_threads_and_can_stop_a_run_at_once():
+def test_on_step_counts_steps_sets_the_threads_and_can_stop_a_run_at_once():
     seen = []
 
-    def tick(step, steps):
+    def on_step(step, steps):
         seen.append((step, steps, torch.get_num_threads()))
         if step == 3:
             raise InterruptedError
         return 2 if step == 1 else 1
 
     with pytest.raises(InterruptedError):
-        train(job(size=70), tick=tick)
+        train(job(size=70), on_step=on_step)
     assert seen == [(0, 5, 1), (1, 5, 1), (2, 5, 2), (3, 5, 1)]
 
 
@@ -156,7 +156,7 @@ def test_a_cpu_without_the_fast_kernels_agrees_down_to_a_batch_of_one(
 ):
     spec = job("resnet20", size=17, recipe={"learning_rate": 1e-4}, precision=precision)
     tuned, _ = train(spec)
-    monkeypatch.setattr(processor, "supported", lambda spec: False)
+    monkeypatch.setattr(backend, "supported", lambda spec: False)
     plain, _ = train(spec)
     assert losses(plain) == pytest.approx(losses(tuned), rel=tolerance)
 

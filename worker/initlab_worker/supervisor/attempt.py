@@ -1,4 +1,4 @@
-"""One attempt at a job: gather what it needs, and store what the trainer reports."""
+"""One attempt at a job: builds its task, and stores what the trainer reports."""
 
 import logging
 import threading
@@ -16,7 +16,7 @@ from initlab_shared.store.artifacts import Artifacts, StoreError, attempt_file
 from initlab_shared.store.db.database import OUTAGES, Database, outage_reason
 from initlab_shared.store.jobs import analyses, queue, transitions
 from initlab_shared.store.jobs.transitions import Claim, Lost
-from initlab_worker.messages import Analyse, EpochDone, Order, Train, Trained
+from initlab_worker.messages import Analyse, EpochDone, Task, Train, Trained
 
 log = logging.getLogger(__name__)
 
@@ -26,34 +26,34 @@ _RETRY_SECONDS = 0.5
 
 class Attempt:
     def __init__(
-        self, held: Claim, database: Database, artifacts: Artifacts, stopping: threading.Event
+        self, claim: Claim, database: Database, artifacts: Artifacts, stopping: threading.Event
     ) -> None:
-        self.held = held
+        self.claim = claim
         self._database = database
         self._artifacts = artifacts
         self._stopping = stopping
-        self._checkpoint = held.checkpoint
+        self._checkpoint = claim.checkpoint
 
-    def order(self, slots: int, threads: int, stack: ExitStack) -> Order:
-        """Its files last as long as `stack`. Raises `InitlabError` if what it draws on is gone."""
-        if self.held.kind == "analysis":
+    def task(self, slots: int, threads: int, stack: ExitStack) -> Task:
+        """Temporary files live as long as `stack`. Raises `InitlabError` if an input is gone."""
+        if self.claim.kind == "analysis":
             return self._analysis(threads, stack)
-        spec = JobSpec.model_validate(self.held.spec)
+        spec = JobSpec.model_validate(self.claim.spec)
         source = spec.initializer.analysis_id()
         with self._database.read() as db:
             quantiles = None if source is None else analyses.quantiles(db, source)
-            alike = queue.count_alike(db, self.held.spec) // slots
-        return Train(self.held.job_id, spec, threads, self._read_checkpoint(), quantiles, alike)
+            similar = queue.count_alike(db, self.claim.spec) // slots
+        return Train(self.claim.job_id, spec, threads, self._read_checkpoint(), quantiles, similar)
 
     def _analysis(self, threads: int, stack: ExitStack) -> Analyse:
-        spec, path = AnalysisSpec.model_validate(self.held.spec), None
+        spec, path = AnalysisSpec.model_validate(self.claim.spec), None
         with self._database.read() as db:
             stored = analyses.stored_weights(db, spec)
         if stored:
             scratch = stack.enter_context(TemporaryDirectory(prefix="initlab-"))
             path = Path(scratch, "weights.safetensors")
             self._artifacts.copy(*stored, path)
-        return Analyse(self.held.job_id, spec, threads, path)
+        return Analyse(self.claim.job_id, spec, threads, path)
 
     def write(
         self,
@@ -61,15 +61,15 @@ class Attempt:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> None:
-        """Make a transition, waiting out any outage of the database. Raises `Lost`."""
+        """Apply a transition, retrying through a database outage. Raises `Lost`."""
         reason = None
         while True:
             try:
                 with self._database.write() as db:
-                    return transition(db, self.held, *args, **kwargs)
+                    return transition(db, self.claim, *args, **kwargs)
             except OUTAGES as error:
                 if reason != (reason := outage_reason(error)):
-                    log.warning("job=%d waits: %s", self.held.job_id, reason)
+                    log.warning("job=%d waits for the database: %s", self.claim.job_id, reason)
             if self._stopping.wait(_RETRY_SECONDS):
                 raise Lost
 
@@ -79,24 +79,24 @@ class Attempt:
             self._store_checkpoint(done.result.metrics.epoch, done.checkpoint)
 
     def store_end(self, trained: Trained) -> None:
-        """Weights that cannot be stored do not cost the run its result."""
+        """Finish the job. It keeps its result even if its weights cannot be stored."""
         state: Literal["diverged", "succeeded"] = "diverged" if trained.diverged else "succeeded"
         if trained.weights is None:
             return self.write(transitions.finish, state)
-        name = attempt_file(self.held.job_id, self.held.attempt, "final.safetensors")
+        name = attempt_file(self.claim.job_id, self.claim.attempt, "final.safetensors")
         try:
             self._artifacts.save("weights", name, trained.weights)
         except StoreError as error:
-            log.error("job=%d loses its final weights. %s", self.held.job_id, error)
+            log.error("job=%d could not store its weights. %s", self.claim.job_id, error)
             return self.write(transitions.finish, state, error=f"No final weights. {error}")
         return self.write(transitions.finish, state, name, len(trained.weights))
 
     def _store_checkpoint(self, epoch: int, content: bytes) -> None:
-        name = attempt_file(self.held.job_id, self.held.attempt, epoch)
+        name = attempt_file(self.claim.job_id, self.claim.attempt, epoch)
         try:
             self._artifacts.save("checkpoints", name, content)
         except StoreError as error:
-            log.error("job=%d goes on without a new checkpoint. %s", self.held.job_id, error)
+            log.error("job=%d could not store a checkpoint. %s", self.claim.job_id, error)
             return
         self.write(transitions.name_checkpoint, name)
         previous, self._checkpoint = self._checkpoint, name
@@ -110,5 +110,5 @@ class Attempt:
         try:
             return self._artifacts.read("checkpoints", self._checkpoint)
         except StoreError as error:
-            log.warning("job=%d starts again without its checkpoint. %s", self.held.job_id, error)
+            log.warning("job=%d cannot read its checkpoint. %s", self.claim.job_id, error)
             return None

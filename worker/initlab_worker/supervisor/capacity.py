@@ -5,12 +5,12 @@ from pathlib import Path
 
 import psutil
 
-from initlab_worker.messages import Hello
+from initlab_worker.messages import DeviceInfo
 
 CGROUP = Path("/sys/fs/cgroup")
 VMSTAT = Path("/proc/vmstat")
 TRAINER_BYTES = 1 << 30
-"""A trainer process with torch and a dataset loaded, before any network."""
+"""The memory of a trainer process with torch and a dataset loaded, before any network."""
 
 _GPU_SLOT_BYTES = 4 << 30
 _MAX_GPU_SLOTS = 6
@@ -31,9 +31,9 @@ def memory_bytes() -> int:
     return min([psutil.virtual_memory().total, *limits])
 
 
-def slots(hello: Hello) -> int:
-    if hello.device == "gpu":
-        return max(1, min(_MAX_GPU_SLOTS, hello.memory_bytes // _GPU_SLOT_BYTES))
+def slots(device_info: DeviceInfo) -> int:
+    if device_info.device == "gpu":
+        return max(1, min(_MAX_GPU_SLOTS, device_info.memory_bytes // _GPU_SLOT_BYTES))
     return max(1, min(cores(), memory_bytes() // (2 * TRAINER_BYTES)))
 
 

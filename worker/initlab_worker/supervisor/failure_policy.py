@@ -1,4 +1,4 @@
-"""How an attempt ended decides what becomes of the job, and who is to blame."""
+"""Decides whether a failed attempt fails the job, uses one of its tries, or is handed back."""
 
 import logging
 
@@ -13,20 +13,20 @@ from initlab_worker.supervisor.slots import Slots
 log = logging.getLogger(__name__)
 
 
-class Judge:
+class FailurePolicy:
     def __init__(self, worker_id: str, database: Database, slots: Slots, health: Health) -> None:
         self._worker_id = worker_id
         self._database = database
         self._slots = slots
         self._health = health
-        self.suspects: set[int] = set()
-        """Jobs that run alone from now on, so that a crash has one cause and one victim."""
+        self.run_alone: set[int] = set()
+        """Jobs that get the worker to themselves, so that their next crash affects no other job."""
 
-    def settle(self, attempt: Attempt, outcome: Outcome, running: int, shared: bool) -> str:
+    def apply(self, attempt: Attempt, outcome: Outcome, running: int, shared: bool) -> str:
         """Store the outcome, and describe it for the log.
 
-        `running` counts the worker's jobs, this one included; `shared` is whether its process had
-        others.
+        `running` counts the worker's jobs, this one included. `shared` is whether other jobs ran
+        in the same trainer process.
         """
         match outcome:
             case Trained():
@@ -35,32 +35,36 @@ class Judge:
             case Analysed(result):
                 attempt.write(transitions.finish_analysis, result)
                 return "succeeded"
-            case Failed() if not self._excused(attempt, outcome, running, shared):
-                again = outcome.cause in ("crash", "memory")
-                charge = transitions.crash if again else transitions.fail
-                attempt.write(charge, redact(outcome.message))
-                return f"{'crashed' if again else 'failed'}: {outcome.message}"
+            case Failed() if not self._is_blameless(attempt, outcome, running, shared):
+                retry = outcome.cause in ("crash", "memory")
+                transition = transitions.crash if retry else transitions.fail
+                attempt.write(transition, redact(outcome.message))
+                return f"{'crashed' if retry else 'failed'}: {outcome.message}"
         attempt.write(transitions.hand_back)
         return "was handed back" + (f": {outcome.message}" if isinstance(outcome, Failed) else "")
 
-    def _excused(self, attempt: Attempt, failed: Failed, running: int, shared: bool) -> bool:
-        held = attempt.held
+    def _is_blameless(self, attempt: Attempt, failed: Failed, running: int, shared: bool) -> bool:
+        claim = attempt.claim
         match failed.cause:
             case "memory" if running > 1:
                 self._slots.count = min(self._slots.count, running - 1)
-                log.warning("job=%d ran out of memory: %d slots", held.job_id, self._slots.count)
+                log.warning(
+                    "job=%d ran out of memory; slots now: %d", claim.job_id, self._slots.count
+                )
                 return True
             case "memory":
-                # It does not fit by itself, so the number of slots was not the trouble.
-                self._slots.count = self._slots.most
-                self.suspects.add(held.job_id)
+                # It ran out of memory alone, so fewer slots would not help.
+                self._slots.count = self._slots.max_count
+                self.run_alone.add(claim.job_id)
             case "refused":
-                return not self._health.sees_store()
+                return not self._health.store_works()
             case "no_data":
                 with self._database.read() as db:
-                    others = queue.others_can_run(db, held.job_id, self._worker_id)
-                return self._health.sets_aside(held.spec["dataset"]["name"], failed.message, others)
+                    others = queue.others_can_run(db, claim.job_id, self._worker_id)
+                return self._health.defers_dataset(
+                    claim.spec["dataset"]["name"], failed.message, others
+                )
             case "crash" if shared:
-                self.suspects.add(held.job_id)
+                self.run_alone.add(claim.job_id)
                 return True
         return not self._health.trainer_works()

@@ -1,4 +1,4 @@
-"""Whether a worker is fit to take jobs, so that a broken one does not fail the whole queue."""
+"""Health checks, which pause a broken worker before it fails every job in the queue."""
 
 import logging
 import time
@@ -15,8 +15,8 @@ from initlab_worker.supervisor.supervision import Supervision
 
 log = logging.getLogger(__name__)
 
-_FAILURES_FOR_LACK_OF_DATA = 3
-_TRIAL = {
+_MAX_NO_DATA_FAILURES = 3
+_SELF_TEST = {
     "network": "resnet20",
     "initializer": "he_normal",
     "recipe": {"epochs": 1},
@@ -34,9 +34,9 @@ class Health:
         self._artifacts = artifacts
         self._slots = slots
         self._faults: dict[str, str] = {}
-        self._lacks: dict[str, tuple[str, float]] = {}
-        self._failed_for_data = 0
-        self._next_trial = 0.0
+        self._missing_datasets: dict[str, tuple[str, float]] = {}
+        self._no_data_failures = 0
+        self._next_self_test = 0.0
 
     @property
     def paused(self) -> str | None:
@@ -44,58 +44,58 @@ class Health:
 
     @property
     def lacks(self) -> dict[str, str]:
-        """The datasets set aside for now."""
-        lacks = self._lacks.copy().items()
+        """The datasets that this worker cannot load for now, each with the reason."""
+        lacks = self._missing_datasets.copy().items()
         return {name: reason for name, (reason, until) in lacks if time.monotonic() < until}
 
     def check(self) -> None:
         """Check the store, and retest a trainer that was found broken. Call it periodically."""
-        self.sees_store()
-        if "trainer" in self._faults and time.monotonic() > self._next_trial:
+        self.store_works()
+        if "trainer" in self._faults and time.monotonic() > self._next_self_test:
             self.trainer_works()
 
-    def sees_store(self) -> bool:
+    def store_works(self) -> bool:
         try:
             with self._database.read() as db:
                 self._artifacts.require_mark(db)
         except StoreError as error:
-            return self._note("store", str(error))
-        return self._note("store", None)
+            return self._set_fault("store", str(error))
+        return self._set_fault("store", None)
 
     def trainer_works(self) -> bool:
         """Train a tiny job that is known to be good. If it fails twice, the worker pauses."""
-        order = Train(0, JobRequest.model_validate(_TRIAL).spec(), threads=1)
+        task = Train(0, JobRequest.model_validate(_SELF_TEST).spec(), threads=1)
         for _ in range(2):
             with self._slots.take() as slot:
                 supervision = Supervision(self._slots, slot, max(self._settings.stall_seconds, 60))
-                outcome = supervision.run(order, lambda epoch: None)
+                outcome = supervision.run(task, lambda epoch: None)
             if not isinstance(outcome, Failed):
-                return self._note("trainer", None)
+                return self._set_fault("trainer", None)
             reason = outcome.message
-        self._next_trial = self._time_to_retry()
-        return self._note("trainer", f"Its trainer fails a known good job. {reason}")
+        self._next_self_test = self._time_to_retry()
+        return self._set_fault("trainer", f"Its trainer failed the self-test. {reason}")
 
-    def sets_aside(self, dataset: str, reason: str, others_can_run: bool) -> bool:
-        """Whether a job whose data cannot be had should wait.
+    def defers_dataset(self, dataset: str, reason: str, others_can_run: bool) -> bool:
+        """Whether a job whose dataset cannot be loaded should be requeued instead of failed.
 
-        The first few fail, which tells their owners at once, unless another worker can run them.
+        If no other worker can run them, the first few fail, so that their owners learn why.
         """
-        if not others_can_run and self._failed_for_data < _FAILURES_FOR_LACK_OF_DATA:
-            self._failed_for_data += 1
+        if not others_can_run and self._no_data_failures < _MAX_NO_DATA_FAILURES:
+            self._no_data_failures += 1
             return False
         log.error("Jobs on %s are left in the queue. %s", dataset, reason)
-        self._lacks[dataset] = (storable(redact(reason)), self._time_to_retry())
+        self._missing_datasets[dataset] = (storable(redact(reason)), self._time_to_retry())
         return True
 
     def _time_to_retry(self) -> float:
         return time.monotonic() + 2 * self._settings.lease_seconds
 
-    def _note(self, part: str, fault: str | None) -> bool:
-        """Returns whether the part works."""
+    def _set_fault(self, part: str, fault: str | None) -> bool:
+        """Record or clear the fault of a part, and return whether the part works."""
         if fault:
             fault = storable(redact(fault))
             if self._faults.get(part) != fault:
-                log.error("This worker takes no jobs. %s", fault)
+                log.error("This worker is paused. %s", fault)
             self._faults[part] = fault
         elif self._faults.pop(part, None):
             log.info("The %s works again", part)

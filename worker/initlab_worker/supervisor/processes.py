@@ -1,4 +1,4 @@
-"""The supervisor's end of the trainer processes."""
+"""Starts and kills trainer processes, and holds the supervisor's end of their pipes."""
 
 import math
 import os
@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 
 from initlab_shared.settings import Settings
 from initlab_worker.environment import trainer_environment
-from initlab_worker.messages import Hello, Order, Report, Stop, Threads
+from initlab_worker.messages import DeviceInfo, Report, Stop, Task, Threads
 
 START_SECONDS = 600
 """Loading torch from a cluster's shared disk can take minutes."""
@@ -30,7 +30,7 @@ class TrainerProcess:
     def __init__(self, settings: Settings) -> None:
         caches = ("TORCHINDUCTOR_CACHE_DIR", "NUMBA_CACHE_DIR")
         cache = dict.fromkeys(caches, str(settings.home / "kernels"))
-        # Plug-ins run in the child, and have no business with the services' passwords.
+        # Plug-ins run in the child, so it does not inherit credentials.
         secret = (
             "INITLAB_DATABASE_URL",
             "INITLAB_BROKER_URL",
@@ -49,7 +49,7 @@ class TrainerProcess:
         self._lock = threading.Lock()
         self._stall_seconds = math.ceil(min(settings.stall_seconds, 2**31 - 1))
         self.killed = False
-        """Whether the supervisor ended it, so that its other jobs are not to blame."""
+        """Whether the supervisor killed it. If so, its other jobs did not crash."""
 
     @property
     def alive(self) -> bool:
@@ -65,7 +65,7 @@ class TrainerProcess:
         # A checkpoint is larger than the socket's buffer, so either end can block halfway.
         for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
             ours.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", self._stall_seconds, 0))
-        # A child that has died already shows as the end of the pipe.
+        # If the child is already dead, the first read from the pipe reports it.
         with theirs, self._lock, suppress(OSError):
             socket.send_fds(self._control, [b"\1"], [theirs.fileno()])
         return Connection(ours.detach())
@@ -75,10 +75,10 @@ class TrainerProcess:
         self.reap()
 
     def reap(self) -> str:
-        """Make sure that nothing is left of it, and say how it ended."""
+        """Kill its process group, and return a sentence on how it ended."""
         with self._lock:
             if self._control.fileno() >= 0:
-                if not self.killed:  # Its pipes close a moment before its own status is known.
+                if not self.killed:  # Its pipes close just before its exit status is available.
                     with suppress(subprocess.TimeoutExpired):
                         self._child.wait(timeout=2)
                 with suppress(ProcessLookupError):
@@ -93,29 +93,31 @@ class TrainerProcess:
 class Slot:
     """A pipe to a trainer process, for one job at a time.
 
-    Both ways raise `TrainerGone`, and `TimeoutError` if the process freezes within a message.
+    `send` and `receive` raise `TrainerGone`, or `TimeoutError` if the process freezes mid-message.
     """
 
     def __init__(self, process: TrainerProcess) -> None:
         self.process = process
-        self.hello: Hello | None = None
+        self.device_info: DeviceInfo | None = None
         """Set once the process has started."""
         self._pipe = process.open_pipe()
 
-    def send(self, message: Order | Threads | Stop) -> None:
-        with self._watched():
+    def send(self, message: Task | Threads | Stop) -> None:
+        with self._pipe_errors():
             self._pipe.send(message)
 
     def receive(self, timeout: float) -> Report | None:
-        with self._watched():
-            message: Hello | Report | None = self._pipe.recv() if self._pipe.poll(timeout) else None
-        if isinstance(message, Hello):
-            self.hello = message
+        with self._pipe_errors():
+            message: DeviceInfo | Report | None = (
+                self._pipe.recv() if self._pipe.poll(timeout) else None
+            )
+        if isinstance(message, DeviceInfo):
+            self.device_info = message
             return None
         return message
 
     @contextmanager
-    def _watched(self) -> Iterator[None]:
+    def _pipe_errors(self) -> Iterator[None]:
         try:
             yield
         except BlockingIOError:

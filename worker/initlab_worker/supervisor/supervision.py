@@ -1,4 +1,4 @@
-"""Watching a trainer carry out one order."""
+"""Watches a trainer process while it runs one task."""
 
 import threading
 import time
@@ -9,11 +9,11 @@ from initlab_worker.messages import (
     OUT_OF_MEMORY,
     EpochDone,
     Failed,
-    Order,
     Outcome,
-    Progress,
     Stop,
     Stopped,
+    Task,
+    TaskProgress,
     Threads,
 )
 from initlab_worker.supervisor import capacity
@@ -32,22 +32,22 @@ class Supervision:
         self._slots = slots
         self._slot = slot
         self._stall_seconds = stall_seconds
-        self._watched_at = time.monotonic()
+        self._polled_at = time.monotonic()
         self.interrupt = threading.Event()
         self.progress: float | None = None
         self.had_neighbours = False
-        """Whether other jobs shared its process, so that a crash has no known cause."""
+        """Whether other jobs shared its process. If so, any of them may have caused a crash."""
 
     @property
     def stuck(self) -> bool:
-        """Whether its own thread hangs, as one does on a network disk that has gone away."""
-        return time.monotonic() - self._watched_at > _STUCK_SECONDS
+        """Whether the supervising thread hangs, for example on a lost network disk."""
+        return time.monotonic() - self._polled_at > _STUCK_SECONDS
 
-    def run(self, order: Order, on_epoch: Callable[[EpochDone], None]) -> Outcome:
-        """The slot is free for another order afterwards, or else its process is dead."""
+    def run(self, task: Task, on_epoch: Callable[[EpochDone], None]) -> Outcome:
+        """Run the task. Afterwards the slot is ready for another, or its process is dead."""
         process, kills = self._slot.process, capacity.memory_kills()
         try:
-            outcome = self._await_start() or self._follow(order, on_epoch)
+            outcome = self._await_start() or self._follow(task, on_epoch)
         except TrainerGone as error:
             if process.killed_externally and capacity.memory_kills() > kills:
                 return OUT_OF_MEMORY
@@ -61,53 +61,53 @@ class Supervision:
             case Failed("crash"):
                 process.kill()  # Its state is unknown, and a CUDA error never clears.
             case Failed("memory") if not self._slots.neighbours(self._slot):
-                process.kill()  # It would keep what it has taken.
+                process.kill()  # Otherwise it would hold on to the memory.
         return outcome
 
-    def _watching(self) -> bool:
-        self._watched_at = time.monotonic()
+    def _should_continue(self) -> bool:
+        self._polled_at = time.monotonic()
         self.had_neighbours |= self._slots.neighbours(self._slot) > 0
         return not self.interrupt.is_set()
 
     def _await_start(self) -> Stopped | Failed | None:
         deadline = time.monotonic() + START_SECONDS
-        while self._slot.hello is None:
-            if not self._watching():
+        while self._slot.device_info is None:
+            if not self._should_continue():
                 return Stopped()
             if time.monotonic() > deadline:
                 return Failed("crash", "The trainer process hangs at start.")
             self._slot.receive(_POLL_SECONDS)
-        if self._slot.hello != self._slots.hello:
-            # It would store results under versions that did not produce them.
+        if self._slot.device_info != self._slots.device_info:
+            # Its results would be stored under the versions that the worker registered.
             return Failed("crash", "The worker's software or device has changed. Restart it.")
         return None
 
-    def _follow(self, order: Order, on_epoch: Callable[[EpochDone], None]) -> Outcome:
-        self._slot.send(order)
-        threads, heard = order.threads, time.monotonic()
-        while self._watching():
+    def _follow(self, task: Task, on_epoch: Callable[[EpochDone], None]) -> Outcome:
+        self._slot.send(task)
+        threads, last_message_at = task.threads, time.monotonic()
+        while self._should_continue():
             if threads != (threads := self._slots.threads()):
                 self._slot.send(Threads(threads))
             match self._slot.receive(_POLL_SECONDS):
-                case None if time.monotonic() - heard > self._stall_seconds:
+                case None if time.monotonic() - last_message_at > self._stall_seconds:
                     raise TimeoutError
                 case None:
                     continue
-                case Progress(share):
+                case TaskProgress(share):
                     self.progress = self.progress if share is None else min(share, 1)
                 case EpochDone() as epoch:
                     on_epoch(epoch)
                 case outcome:
                     return outcome
-            heard = time.monotonic()
+            last_message_at = time.monotonic()
         self._stop()
         return Stopped()
 
     def _stop(self) -> None:
-        """Ask first, which keeps the process warm and spares its other jobs."""
-        # On a GPU the answer can wait behind a neighbour that compiles.
-        patience = self._stall_seconds if self._slots.neighbours(self._slot) else _STOP_SECONDS
-        deadline = time.monotonic() + patience
+        """Ask the task to stop. Kill the process, and its other jobs, only if it does not."""
+        # On a GPU, another job that is compiling can delay the answer.
+        timeout = self._stall_seconds if self._slots.neighbours(self._slot) else _STOP_SECONDS
+        deadline = time.monotonic() + timeout
         with suppress(TrainerGone, TimeoutError):
             self._slot.send(Stop())
             while time.monotonic() < deadline:

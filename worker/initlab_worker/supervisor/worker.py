@@ -28,14 +28,14 @@ from initlab_shared.store.jobs.leases import LeaseWatch
 from initlab_shared.store.jobs.transitions import Lost
 from initlab_worker.messages import Failed, Outcome, Stopped
 from initlab_worker.supervisor.attempt import Attempt
-from initlab_worker.supervisor.failure_policy import Judge
+from initlab_worker.supervisor.failure_policy import FailurePolicy
 from initlab_worker.supervisor.health import Health
 from initlab_worker.supervisor.slots import Slots
 from initlab_worker.supervisor.supervision import Supervision
 
 log = logging.getLogger(__name__)
 
-_UNANSWERED_SECONDS = 10
+_REWAKE_SECONDS = 10
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Worker:
         self.queue = f"initlab.worker.{self.id}"
         self.slots = Slots(settings)
         self._health = Health(settings, self._database, self._artifacts, self.slots)
-        self._judge = Judge(self.id, self._database, self.slots, self._health)
+        self._failure_policy = FailurePolicy(self.id, self._database, self.slots, self._health)
         self._notifier = Notifier(settings)
         self._running: list[_Running] = []
         self._claiming = threading.Lock()
@@ -74,7 +74,9 @@ class Worker:
         LeaseWatch(self._database, lease).start(self._stopping)
         for periodic_task in (self._health.check, self._migrate_stranded):
             repeat(periodic_task, min(5, lease / 2), self._stopping)
-        log.info("%s: %d slots on %s", self.id, self.slots.count, self.slots.hello.device_name)
+        log.info(
+            "%s: %d slots on %s", self.id, self.slots.count, self.slots.device_info.device_name
+        )
 
     def work(self) -> None:
         """The Celery task: run the best job that can be claimed, until there is none."""
@@ -98,23 +100,23 @@ class Worker:
         for job in self._running.copy():
             with suppress(Lost):
                 job.attempt.write(transitions.hand_back)
-                log.info("job=%d was handed back", job.attempt.held.job_id)
+                log.info("job=%d was handed back", job.attempt.claim.job_id)
         with suppress(*OUTAGES), self._database.write() as db:
             workers.retire(db, self.id)
 
     def _profile(self) -> Profile:
-        hello = self.slots.hello
+        device_info = self.slots.device_info
         return Profile(
             id=self.id,
             host=socket.gethostname(),
-            device=hello.device,
-            device_name=hello.device_name,
-            native_bf16=hello.native_bf16,
+            device=device_info.device,
+            device_name=device_info.device_name,
+            native_bf16=device_info.native_bf16,
             slots=self.slots.count,
             code_version=versions.code_version(),
-            torch_version=hello.torch_version,
-            numerics=hello.numerics,
-            plugins=hello.plugins,
+            torch_version=device_info.torch_version,
+            numerics=device_info.numerics,
+            plugins=device_info.plugins,
             paused=self._health.paused,
             lacks=self._health.lacks,
         )
@@ -123,7 +125,7 @@ class Worker:
         return len(self._running) < self.slots.count and not self._stopping.is_set()
 
     def _memory_needed(self, job: Row[*tuple[Any, ...]]) -> float:
-        if job.id in self._judge.suspects:
+        if job.id in self._failure_policy.run_alone:
             return float("inf")
         with suppress(ValidationError):
             spec = JobSpec.model_validate(job.spec)
@@ -131,26 +133,26 @@ class Worker:
         return 0
 
     def _claim(self, stack: ExitStack) -> _Running | None:
-        """Claim a job and a slot, which `stack` gives up again."""
+        """Claim a job and a slot. Closing `stack` releases the slot."""
         with self._claiming:
             if not self._has_room():
                 return None
             with self._database.write() as db:
                 if (best := queue.best(db, self._profile())) is None:
                     if not self._running:
-                        self.slots.count = self.slots.most
+                        self.slots.count = self.slots.max_count
                     return None
                 needed = self._memory_needed(best)
-                # A job that does not fit waits for the others to end, and none overtakes it.
+                # A job that does not fit waits for the running ones. Smaller jobs do not skip it.
                 used = sum(job.memory_bytes for job in self._running)
                 if self._running and used + needed > self.slots.memory_bytes:
-                    self._woken_at = time.monotonic()  # Another message would end the same way.
+                    self._woken_at = time.monotonic()  # Waking again now would claim nothing.
                     return None
-                # First, so that a node that cannot start a process claims nothing.
+                # Take the slot first: a node that cannot start a process must claim nothing.
                 slot = stack.enter_context(self.slots.take())
-                held = transitions.claim(db, best, self.id, self._settings.lease_seconds)
+                claim = transitions.claim(db, best, self.id, self._settings.lease_seconds)
             job = _Running(
-                Attempt(held, self._database, self._artifacts, self._stopping),
+                Attempt(claim, self._database, self._artifacts, self._stopping),
                 Supervision(self.slots, slot, self._settings.stall_seconds),
                 needed,
             )
@@ -160,21 +162,21 @@ class Worker:
             return job
 
     def _run(self, job: _Running) -> None:
-        held = job.attempt.held
-        log.info("job=%d starts attempt %d", held.job_id, held.attempt)
+        claim = job.attempt.claim
+        log.info("job=%d starts attempt %d", claim.job_id, claim.attempt)
         try:
             outcome = self._supervise(job)
             shared = job.supervision.had_neighbours
-            ending = self._judge.settle(job.attempt, outcome, len(self._running), shared)
+            ending = self._failure_policy.apply(job.attempt, outcome, len(self._running), shared)
         except Lost:
-            ending = "is no longer this worker's"
-        log.info("job=%d %s", held.job_id, ending)
+            ending = "is no longer claimed by this worker"
+        log.info("job=%d %s", claim.job_id, ending)
 
     def _supervise(self, job: _Running) -> Outcome:
         try:
             with ExitStack() as stack:
-                order = job.attempt.order(self.slots.count, self.slots.threads(), stack)
-                return job.supervision.run(order, job.attempt.store_epoch)
+                task = job.attempt.task(self.slots.count, self.slots.threads(), stack)
+                return job.supervision.run(task, job.attempt.store_epoch)
         except Lost:
             raise
         except OUTAGES:
@@ -182,7 +184,7 @@ class Worker:
         except InitlabError as error:
             return Failed("refused", str(error))
         except Exception as error:
-            log.exception("job=%d could not be supervised", job.attempt.held.job_id)
+            log.exception("job=%d could not be supervised", job.attempt.claim.job_id)
             return Failed("crash", f"{type(error).__name__}: {error}")
 
     def _renew(self) -> None:
@@ -191,9 +193,9 @@ class Worker:
             if job.supervision.stuck:
                 continue
             try:
-                # A transaction for each, since two that lock several jobs could deadlock.
+                # One transaction per job: transactions that lock several jobs could deadlock.
                 with self._database.write() as db:
-                    transitions.renew(db, job.attempt.held, lease, job.supervision.progress)
+                    transitions.renew(db, job.attempt.claim, lease, job.supervision.progress)
             except Lost:
                 job.supervision.interrupt.set()
 
@@ -203,7 +205,7 @@ class Worker:
                 workers.announce(db, self._profile(), self._settings.lease_seconds)
 
     def _look_for_work(self) -> None:
-        if self._has_room() and time.monotonic() - self._woken_at > _UNANSWERED_SECONDS:
+        if self._has_room() and time.monotonic() - self._woken_at > _REWAKE_SECONDS:
             with self._database.read() as db:
                 found = queue.has_work(db, self._profile())
             if found:

@@ -1,4 +1,4 @@
-"""Inside a trainer process: carrying out one slot's orders, and reporting on them."""
+"""Runs one slot's tasks inside a trainer process, and reports their progress."""
 
 import logging
 import threading
@@ -18,11 +18,11 @@ from initlab_worker.messages import (
     Analysed,
     EpochDone,
     Failed,
-    Order,
     Outcome,
-    Progress,
     Stop,
     Stopped,
+    Task,
+    TaskProgress,
     Threads,
     Train,
     Trained,
@@ -36,7 +36,7 @@ _thread = threading.local()
 
 
 class _Stop(BaseException):
-    """Not an Exception, so that no library or plug-in on the way out swallows it."""
+    """A BaseException, so that `except Exception` in a library or plug-in does not catch it."""
 
 
 class _NoData(Exception):
@@ -44,12 +44,12 @@ class _NoData(Exception):
 
 
 def load_dataset(name: DatasetName, settings: Settings) -> Images:
-    """Load for the desk of this thread, which shows signs of life while the data downloads."""
+    """Load a dataset. During a download, this thread's task loop keeps sending heartbeats."""
     logged = 0
 
     def progress(done: int, total: int | None) -> None:
         nonlocal logged
-        _thread.desk.report(None)
+        _thread.task_loop.report(None)
         if done - logged >= 10_000_000:
             logged = done
             log.info("CIFAR-10: %d of %s MB", done // 10**6, total // 10**6 if total else "?")
@@ -60,7 +60,7 @@ def load_dataset(name: DatasetName, settings: Settings) -> Images:
         raise _NoData(str(error)) from error
 
 
-class Desk:
+class TaskLoop:
     def __init__(self, pipe: Connection, trainer: Trainer, settings: Settings) -> None:
         self._pipe = pipe
         self._trainer = trainer
@@ -69,19 +69,19 @@ class Desk:
         self._reported = 0.0
 
     def serve(self) -> None:
-        _thread.desk = self
+        _thread.task_loop = self
         with suppress(EOFError, ConnectionError):
             while True:
-                # Anything else was meant for an order that ended before it arrived.
-                if isinstance(order := self._pipe.recv(), Order):
-                    self._pipe.send(self._carry_out(order))
-                del order
+                # A `Stop` or `Threads` here is late: its task has already ended.
+                if isinstance(task := self._pipe.recv(), Task):
+                    self._pipe.send(self._execute(task))
+                del task
                 release_free_memory()
 
     def report(self, share: float | None) -> int:
-        """Show progress and take in what the supervisor has said. Returns the threads to use."""
+        """Send progress, handle the supervisor's messages, and return the thread count to use."""
         if time.monotonic() - self._reported >= _REPORT_SECONDS:
-            self._send(Progress(share))
+            self._send(TaskProgress(share))
             self._reported = time.monotonic()
             while self._pipe.poll():
                 match self._pipe.recv():
@@ -91,16 +91,16 @@ class Desk:
                         raise _Stop
         return self._threads
 
-    def _send(self, message: Progress | EpochDone) -> None:
+    def _send(self, message: TaskProgress | EpochDone) -> None:
         try:
             self._pipe.send(message)
-        except ConnectionError:  # The supervisor is gone, which is no crash of this job.
+        except ConnectionError:  # The supervisor has exited. The job did not crash.
             raise _Stop from None
 
-    def _carry_out(self, order: Order) -> Outcome:
-        self._threads, self._reported = order.threads, 0
+    def _execute(self, task: Task) -> Outcome:
+        self._threads, self._reported = task.threads, 0
         try:
-            return self._analyse(order) if isinstance(order, Analyse) else self._resume(order)
+            return self._analyse(task) if isinstance(task, Analyse) else self._resume(task)
         except _Stop:
             return Stopped()
         except _NoData as error:
@@ -109,33 +109,33 @@ class Desk:
             return Failed("refused", str(error))
         except MemoryError:
             return OUT_OF_MEMORY
-        except BaseException as error:  # A plug-in may even call sys.exit().
-            log.exception("job=%d crashed", order.job_id)
+        except BaseException as error:  # A plug-in may call sys.exit().
+            log.exception("job=%d crashed", task.job_id)
             return Failed("crash", f"{type(error).__name__}: {error}")
 
-    def _resume(self, order: Train) -> Trained:
+    def _resume(self, task: Train) -> Trained:
         try:
-            return self._train(order, order.checkpoint)
+            return self._train(task, task.checkpoint)
         except DamagedCheckpoint:
-            log.warning("job=%d starts again: its checkpoint is damaged", order.job_id)
-        return self._train(order, None)
+            log.warning("job=%d restarts from epoch 0: its checkpoint is damaged", task.job_id)
+        return self._train(task, None)
 
-    def _train(self, order: Train, checkpoint: bytes | None) -> Trained:
-        epochs = order.spec.recipe.epochs
+    def _train(self, task: Train, checkpoint: bytes | None) -> Trained:
+        epochs = task.spec.recipe.epochs
         done: int | None = None
 
-        def tick(step: int, steps: int) -> int:
+        def on_step(step: int, steps: int) -> int:
             return self.report(None if done is None else (done + step / max(steps, 1)) / epochs)
 
         with self._trainer.start(
-            order.spec,
+            task.spec,
             checkpoint=checkpoint,
-            quantiles=order.quantiles,
+            quantiles=task.quantiles,
             threads=self._threads,
-            queued_alike=order.queued_alike,
+            similar_queued=task.similar_queued,
         ) as run:
             saved = time.monotonic()
-            for result in run.epochs(tick):
+            for result in run.epochs(on_step):
                 layers = run.layers if done is None else None
                 done, state = result.metrics.epoch, None
                 due = time.monotonic() - saved >= self._settings.checkpoint_seconds
@@ -147,7 +147,7 @@ class Desk:
             keep = self._settings.weights_days and self._settings.weights_gigabytes
             return Trained(diverged=False, weights=run.weights() if keep else None)
 
-    def _analyse(self, order: Analyse) -> Analysed:
+    def _analyse(self, task: Analyse) -> Analysed:
         # SciPy and the Hub's client would add half a second to every trainer's start.
         from initlab_worker.trainer import weight_sources
         from initlab_worker.training.analysis import analyse
@@ -155,7 +155,7 @@ class Desk:
         def downloading() -> None:
             self.report(None)
 
-        path = order.path
-        if order.spec.source.hub is not None:
-            path = weight_sources.fetch(order.spec.source, downloading)
-        return Analysed(analyse(order.spec, path, lambda done, of: self.report(done / max(of, 1))))
+        path = task.path
+        if task.spec.source.hub is not None:
+            path = weight_sources.fetch(task.spec.source, downloading)
+        return Analysed(analyse(task.spec, path, lambda done, of: self.report(done / max(of, 1))))

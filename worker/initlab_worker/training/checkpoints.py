@@ -20,7 +20,7 @@ class DamagedCheckpoint(Exception):
 
 
 def serialize(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    """Safetensors refuses other layouts, and tied weights unless they are copied."""
+    """The tensors as safetensors, which needs contiguous tensors that share no memory."""
     return safetensors.torch.save(
         {
             name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
@@ -31,7 +31,7 @@ def serialize(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = N
 
 
 def _digest(spec: JobSpec, body: bytes) -> bytes:
-    """It covers the spec too, so another job's checkpoint fails as a damaged one does."""
+    """The digest covers the spec too, so another job's checkpoint is refused."""
     digest = hashlib.sha256(f"{NUMERICS} {spec.model_dump_json()}".encode())
     digest.update(body)
     return digest.digest()
@@ -39,7 +39,7 @@ def _digest(spec: JobSpec, body: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The epoch's number stands for the schedule and the random state, which follow from it."""
+    """Holds no schedule or random state: both are functions of the seed and the epoch."""
 
     epoch: int
     tensors: Mapping[str, Tensor]
@@ -58,7 +58,7 @@ class Checkpoint:
         tensors = safetensors.torch.load(body)
         epoch, observer = int(tensors.pop("epoch")), tensors.pop("observer").numpy().tobytes()
         if _shapes(tensors) != _shapes(like):
-            raise DamagedCheckpoint("The checkpoint holds another network than this worker builds.")
+            raise DamagedCheckpoint("The checkpoint does not match the network built here.")
         return cls(epoch, tensors, observer)
 
 

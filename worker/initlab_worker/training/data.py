@@ -10,27 +10,27 @@ from torch.nn import functional
 
 from initlab_shared.datasets.images import Bytes, Images
 from initlab_shared.specs.datasets import Dataset
-from initlab_worker.training.draws import PADDING
+from initlab_worker.training.batch_plan import PADDING
 
 Rows = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
 class Splits:
-    """Rows of a `Resident` dataset. Every leading part of a split is class-balanced too."""
+    """Rows of a `DeviceDataset` dataset. Every prefix of a split is class-balanced."""
 
     train: Rows
     validation: Rows
     test: Rows
 
 
-def in_turns(labels: Bytes) -> Rows:
+def interleave_classes(labels: Bytes) -> Rows:
     """Rows in the order: the first image of each class, the second of each class, and so on."""
-    turn = np.empty(len(labels), np.intp)
+    rank = np.empty(len(labels), np.intp)
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
-        turn[rows] = np.arange(len(rows))
-    return np.lexsort((labels, turn))
+        rank[rows] = np.arange(len(rows))
+    return np.lexsort((labels, rank))
 
 
 def channel_moments(pixels: Bytes) -> tuple[Tensor, Tensor]:
@@ -42,7 +42,7 @@ def channel_moments(pixels: Bytes) -> tuple[Tensor, Tensor]:
     return mean, (torch.tensor(squares / count).view(-1, 1, 1) - mean**2).sqrt()
 
 
-class Resident:
+class DeviceDataset:
     """All images as bytes on the device: the training images, then the test images."""
 
     def __init__(self, images: Images, device: torch.device) -> None:
@@ -54,8 +54,8 @@ class Resident:
         self._labels = torch.from_numpy(labels).long().to(device)
         mean, std = channel_moments(images.train_pixels)
         self._mean, self._scale = mean.float().to(device), (1 / std).float().to(device)
-        self._train = in_turns(images.train_labels)
-        self._test = in_turns(images.test_labels) + len(self._train)
+        self._train = interleave_classes(images.train_labels)
+        self._test = interleave_classes(images.test_labels) + len(self._train)
 
     def splits(self, dataset: Dataset, validation_size: int) -> Splits:
         """The same rows for every seed. Validation takes the end of the training subset."""
@@ -67,7 +67,7 @@ class Resident:
         )
 
     def batch(self, rows: Tensor, crops: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Standardized float32 images, and labels. A line of `crops` is top, left, mirrored."""
+        """Standardized float32 images, and labels. A row of `crops` is top, left, mirrored."""
         pixels = self._pixels.index_select(0, rows)
         if crops is not None:
             pixels = _crop(pixels, crops)

@@ -38,8 +38,8 @@ class KeyedDropout(nn.Module):
         return inputs * keep.view(inputs.shape) * (1 / (1 - self.p))
 
 
-def keyed(keys: Tensor, name: str, module: nn.Module) -> nn.Module | None:
-    """The stand-in for `nn.Dropout`."""
+def swap_dropout(keys: Tensor, name: str, module: nn.Module) -> nn.Module | None:
+    """The `ModuleSwap` that replaces `nn.Dropout`."""
     if type(module) is nn.Dropout and 0 < module.p < 1:
         return KeyedDropout(name, module.p, keys)
     return None

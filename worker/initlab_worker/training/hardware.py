@@ -1,4 +1,4 @@
-"""What this machine offers a trainer."""
+"""Detects the device to train on, and recognizes out-of-memory errors."""
 
 import platform
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class Hardware:
     name: str
     native_bf16: bool
     memory_bytes: int
-    """The card's memory, and 0 on a CPU."""
+    """The GPU's memory, and 0 on a CPU."""
     torch_version: str
 
 
@@ -24,8 +24,8 @@ def detect(device: Device) -> Hardware:
     """`auto` is the first visible GPU, if there is one. Raises `Unavailable` for a missing GPU."""
     version = str(torch.__version__)
     if device != "cpu" and torch.cuda.is_available():
-        card = torch.cuda.get_device_properties(0)
-        return Hardware("gpu", card.name, card.major >= 8, card.total_memory, version)
+        gpu = torch.cuda.get_device_properties(0)
+        return Hardware("gpu", gpu.name, gpu.major >= 8, gpu.total_memory, version)
     if device == "gpu":
         raise Unavailable(f"PyTorch {version} sees no CUDA device on this machine.")
     features = torch.cpu.get_capabilities()
@@ -34,7 +34,7 @@ def detect(device: Device) -> Hardware:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only the GPU's caching allocator has an error class for it. The rest tell by message."""
+    """Only CUDA's caching allocator has an error class. Others are recognized by their message."""
     signs = (
         "DefaultCPUAllocator",
         "CUDA error: out of memory",

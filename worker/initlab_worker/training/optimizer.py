@@ -1,7 +1,7 @@
-"""PyTorch's fused SGD and AdamW, on state that exists from the start and never moves.
+"""PyTorch's fused SGD and AdamW, with state that is allocated once and updated in place.
 
 The classes in `torch.optim` create their state at the first step and replace it when they load
-it, and a CUDA graph holds on to addresses.
+it, which would invalidate the addresses in a CUDA graph.
 """
 
 from collections import defaultdict
@@ -20,13 +20,13 @@ ADAMW_EPSILON = 1e-8
 
 
 @dataclass(frozen=True)
-class Optimizer:
+class OptimizerConfig:
     name: str
     momentum: float
     weight_decay: float
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "Optimizer":
+    def of(cls, recipe: Recipe) -> "OptimizerConfig":
         return cls(recipe.optimizer, recipe.momentum, recipe.weight_decay)
 
     def new_state(self, weight: Tensor) -> list[Tensor]:
@@ -40,50 +40,53 @@ class Optimizer:
         weights: list[Tensor],
         gradients: list[Tensor],
         states: Sequence[Sequence[Tensor]],
-        rate: Tensor,
+        lr: Tensor,
     ) -> None:
         columns = [list(column) for column in zip(*states, strict=True)]
         if self.name == "adamw":
             means, squares, steps = columns
             adamw(
                 weights, gradients, means, squares, [], steps,
-                fused=True, lr=rate, weight_decay=self.weight_decay, amsgrad=False, maximize=False,
+                fused=True, lr=lr, weight_decay=self.weight_decay, amsgrad=False, maximize=False,
                 beta1=self.momentum, beta2=ADAMW_BETA2, eps=ADAMW_EPSILON,
             )  # fmt: skip
         else:
             sgd(
                 weights, gradients, columns[0] if columns else [None] * len(weights),
-                fused=True, lr=rate, weight_decay=self.weight_decay, maximize=False,
+                fused=True, lr=lr, weight_decay=self.weight_decay, maximize=False,
                 momentum=self.momentum, dampening=0, nesterov=False,
             )  # fmt: skip
 
 
-class Updater:
-    """An optimizer with the state for a network's parameters, and their factors on the rate."""
+class FusedOptimizer:
+    """The optimizer's state for a network's parameters, each with a factor on its learning rate."""
 
     def __init__(
-        self, optimizer: Optimizer, parameters: Mapping[str, Tensor], factors: Mapping[str, float]
+        self,
+        config: OptimizerConfig,
+        parameters: Mapping[str, Tensor],
+        lr_factors: Mapping[str, float],
     ) -> None:
-        self.optimizer = optimizer
+        self.config = config
         self._parameters = parameters
-        self._factors = factors
-        self.states = {name: optimizer.new_state(weight) for name, weight in parameters.items()}
+        self._lr_factors = lr_factors
+        self.states = {name: config.new_state(weight) for name, weight in parameters.items()}
 
-    def step(self, loss: Tensor, rate: Tensor) -> None:
+    def step(self, loss: Tensor, lr: Tensor) -> None:
         """Parameters that the loss gives no gradient stay as they are."""
         gradients = torch.autograd.grad(loss, [*self._parameters.values()], allow_unused=True)
         groups = defaultdict(list)
         for (name, weight), gradient in zip(self._parameters.items(), gradients, strict=True):
             if gradient is not None:
-                entry = weight, _laid_out_like(weight, gradient), self.states[name]
-                groups[self._factors[name]].append(entry)
+                entry = weight, _with_strides_of(weight, gradient), self.states[name]
+                groups[self._lr_factors[name]].append(entry)
         for factor, group in groups.items():
-            weights, of_weights, states = map(list, zip(*group, strict=True))
-            self.optimizer.update(weights, of_weights, states, rate * factor)
+            weights, grads, states = map(list, zip(*group, strict=True))
+            self.config.update(weights, grads, states, lr * factor)
 
 
-def _laid_out_like(weight: Tensor, gradient: Tensor) -> Tensor:
-    """The fused kernels walk through all their tensors in memory order."""
+def _with_strides_of(weight: Tensor, gradient: Tensor) -> Tensor:
+    """The fused kernels pair elements by memory order, so the strides must match."""
     if gradient.stride() == weight.stride():
         return gradient
     return torch.empty_like(weight).copy_(gradient)

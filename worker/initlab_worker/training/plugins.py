@@ -29,7 +29,7 @@ _GENERATOR_LOCK = threading.RLock()
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Lend the process-wide CPU generator, seeded, to code that takes no generator of its own."""
+    """Lock and seed PyTorch's global CPU generator, for code that takes no generator argument."""
     with _GENERATOR_LOCK, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
@@ -75,7 +75,7 @@ def _load(kind: PluginKind, entry: EntryPoint) -> Installed:
 
 @cache
 def installed(kind: PluginKind) -> dict[str, Installed]:
-    """The working plug-ins of a kind. Where names clash, none of the plug-ins gets the name."""
+    """The working plug-ins of a kind. Plug-ins whose name is not unique are skipped."""
     entries = entry_points(group=f"initlab.{kind}s")
     names = [*BUILT_IN[kind], *(entry.name for entry in entries)]
     found = {}
@@ -104,7 +104,7 @@ def find(kind: PluginKind, name: str) -> Installed:
 def call(kind: PluginKind, options: Options, *arguments: Any, seed: int) -> Any:
     """Call a plug-in with its own class of options, and PyTorch's generator seeded."""
     found = find(kind, options.name)
-    # From JSON, strict validation takes a list for a tuple and a value for its enum.
+    # Through JSON, because only then does strict validation accept lists as tuples, and enums.
     own = found.options.model_validate_json(json.dumps(options.model_dump()))
     with seeded(seed):
         return found.function(own, *arguments)

@@ -7,9 +7,9 @@ from initlab_shared.specs.recipes import Recipe
 
 
 def learning_rates(recipe: Recipe, epoch: int, steps: int) -> NDArray[np.float64]:
-    """The rates of the `steps` steps of an epoch, counted from 1.
+    """The learning rate at each step of an epoch. Epochs count from 1.
 
-    The schedule is laid over the whole run, and warm-up multiplies it by a linear ramp that reaches
+    The schedule spans the whole run, and warm-up multiplies it by a linear ramp that reaches
     1 at the last warm-up step.
     """
     taken = (epoch - 1) * steps + np.arange(steps)

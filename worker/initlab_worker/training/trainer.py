@@ -1,4 +1,4 @@
-"""The entry to training: a spec goes in, and epoch results come out."""
+"""The entry point of training: builds and initializes a job's network, and starts its run."""
 
 import threading
 import traceback
@@ -17,19 +17,19 @@ from initlab_shared.specs.networks import PROBE_IMAGES
 from initlab_shared.versions import code_version
 from initlab_worker.training import networks
 from initlab_worker.training.checkpoints import DamagedCheckpoint
-from initlab_worker.training.cpu.processor import Cpu
-from initlab_worker.training.data import Resident
-from initlab_worker.training.gpu.card import Card
+from initlab_worker.training.cpu.backend import CpuBackend
+from initlab_worker.training.data import DeviceDataset
+from initlab_worker.training.gpu.backend import GpuBackend
 from initlab_worker.training.hardware import detect, is_out_of_memory
 from initlab_worker.training.initializers import initialize_job
-from initlab_worker.training.lanes import Lane
-from initlab_worker.training.run import Run, use_threads
+from initlab_worker.training.run import TrainingRun, use_threads
+from initlab_worker.training.step_runner import StepRunner
 
-__all__ = ["DamagedCheckpoint", "Run", "Trainer"]
+__all__ = ["DamagedCheckpoint", "Trainer", "TrainingRun"]
 
 
 class Trainer:
-    """Keeps data and compiled code warm between jobs.
+    """Keeps datasets and compiled code between jobs.
 
     On a CPU it has one run at a time. On a GPU, several threads may each have one.
     """
@@ -38,11 +38,11 @@ class Trainer:
         self, device: Literal["cpu", "gpu"], load: Callable[[DatasetName], Images]
     ) -> None:
         self._hardware = detect(device)
-        self._processor: Cpu | Card = Cpu()
+        self._backend: CpuBackend | GpuBackend = CpuBackend()
         if device == "gpu":
-            self._processor = Card(torch.device("cuda", 0), self._hardware.memory_bytes)
+            self._backend = GpuBackend(torch.device("cuda", 0), self._hardware.memory_bytes)
         self._load = load
-        self._resident: dict[DatasetName, Resident] = {}
+        self._datasets: dict[DatasetName, DeviceDataset] = {}
         self._loading = threading.Lock()
 
     @contextmanager
@@ -53,16 +53,16 @@ class Trainer:
         checkpoint: bytes | None = None,
         quantiles: Sequence[LayerQuantiles] | None = None,
         threads: int = 1,
-        queued_alike: int = 0,
-    ) -> Iterator[Run]:
+        similar_queued: int = 0,
+    ) -> Iterator[TrainingRun]:
         """Initialize a job, and continue from its checkpoint if it has one.
 
-        `queued_alike` is how many more jobs of this network, batch size and precision to expect.
+        `similar_queued` is how many more jobs of this network, batch size and precision to expect.
         Raises `DamagedCheckpoint`, and `MemoryError` when the device is full.
         """
         use_threads(spec, threads)
         try:
-            with self._initialized(spec, quantiles, queued_alike) as run, closing(run):
+            with self._initialized(spec, quantiles, similar_queued) as run, closing(run):
                 if checkpoint is not None:
                     run.resume(checkpoint)
                 yield run
@@ -70,33 +70,33 @@ class Trainer:
             if not is_out_of_memory(error):
                 raise
             traceback.clear_frames(error.__traceback__)
-            self._processor.free_memory()
+            self._backend.free_memory()
             raise MemoryError(f"{self._hardware.name} ran out of memory.") from error
 
     @contextmanager
     def _initialized(
-        self, spec: JobSpec, quantiles: Sequence[LayerQuantiles] | None, queued_alike: int
-    ) -> Iterator[Run]:
+        self, spec: JobSpec, quantiles: Sequence[LayerQuantiles] | None, similar_queued: int
+    ) -> Iterator[TrainingRun]:
         data = self._data(spec.dataset.name)
         splits = data.splits(spec.dataset, spec.recipe.validation_size)
         network = networks.build(spec.network)
         batch = data.batch(torch.tensor(splits.train[:PROBE_IMAGES]).to(data.device))[0].cpu()
         layers = initialize_job(network, spec.initializer, spec.seed, batch, quantiles)
-        with self._processor.lane(network, spec, data, queued_alike) as lane:
-            yield Run(spec, lane, splits, layers, self._provenance(spec, lane))
+        with self._backend.runner(network, spec, data, similar_queued) as runner:
+            yield TrainingRun(spec, runner, splits, layers, self._provenance(spec, runner))
 
-    def _data(self, name: DatasetName) -> Resident:
+    def _data(self, name: DatasetName) -> DeviceDataset:
         with self._loading:
-            if name not in self._resident:
-                self._resident[name] = Resident(self._load(name), self._processor.device)
-            return self._resident[name]
+            if name not in self._datasets:
+                self._datasets[name] = DeviceDataset(self._load(name), self._backend.device)
+            return self._datasets[name]
 
-    def _provenance(self, spec: JobSpec, lane: Lane) -> Provenance:
+    def _provenance(self, spec: JobSpec, runner: StepRunner) -> Provenance:
         return Provenance(
             code_version=code_version(),
             torch_version=self._hardware.torch_version,
             device=self._hardware.name,
             precision="bf16" if spec.precision == "bf16" else "fp32",
-            dataset_checksum=lane.learner.data.checksum,
-            step=lane.description,
+            dataset_checksum=runner.learner.data.checksum,
+            step=runner.description,
         )

@@ -36,16 +36,16 @@ def path(tmp_path):
 
 @pytest.fixture
 def analysed(path):
-    def run(tensors, metadata=None, tick=lambda done, total: None, **options):
+    def run(tensors, metadata=None, on_progress=lambda done, total: None, **options):
         save_file(tensors, path, metadata)
         check_upload(path)
-        return analyse(AnalysisSpec(source={"upload": 1}, **options), path, tick)
+        return analyse(AnalysisSpec(source={"upload": 1}, **options), path, on_progress)
 
     return run
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
-def test_figures_are_numpys(analysed, path, dtype):
+def test_statistics_are_numpys(analysed, path, dtype):
     weight = (0.05 * drawn(stats.t(5), 96, 80, 3, 3)).to(dtype)
     result = analysed({"conv.weight": weight, "conv.bias": torch.ones(96)}, bins=317)
     (layer,) = result.layers
@@ -95,7 +95,7 @@ def test_any_finite_weights_are_described(values, copies):
     assert (layer.quantiles[0], layer.quantiles[-1]) == (values.min(), values.max())
 
 
-def test_a_layer_that_is_not_finite_is_listed_without_figures(analysed):
+def test_a_layer_that_is_not_finite_is_listed_without_statistics(analysed):
     broken = torch.tensor([[1.0, torch.nan], [torch.inf, 0.0]])
     first, second = analysed({"a": broken, "b": torch.eye(3)}).layers
     assert (first.non_finite, first.std, first.quantiles) == (2, None, None)
@@ -124,7 +124,7 @@ def test_only_conv_and_linear_weights_are_layers(analysed):
         "conv1 conv2 conv10 fc1 fc2",
     ],
 )
-def test_order_is_guessed_from_customary_names(layers):
+def test_order_is_guessed_from_common_names(layers):
     names = [f"{layer}.weight" for layer in layers.split()]
     assert in_network_order(sorted(names), "") == names
 
@@ -137,16 +137,16 @@ def test_a_stated_order_counts_if_it_names_every_layer(analysed, stated, order):
     assert "".join(layer.layer for layer in result.layers) == order
 
 
-def test_a_tick_cancels(analysed):
+def test_the_progress_callback_cancels(analysed):
     ticks = []
 
-    def tick(done, total):
+    def on_progress(done, total):
         ticks.append((done, total))
         if done == 1:
             raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        analysed({name: torch.eye(2) for name in "abc"}, tick=tick)
+        analysed({name: torch.eye(2) for name in "abc"}, on_progress=on_progress)
     assert ticks == [(0, 3), (1, 3)]
 
 

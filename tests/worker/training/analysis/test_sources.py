@@ -152,8 +152,8 @@ def checkpoint(host, monkeypatch):
     return name
 
 
-def from_torchvision(name, tick=quiet):
-    return analyse(AnalysisSpec(source={"torchvision": name}), None, tick)
+def from_torchvision(name, on_progress=quiet):
+    return analyse(AnalysisSpec(source={"torchvision": name}), None, on_progress)
 
 
 def test_a_torchvision_model_is_downloaded_once_and_keeps_its_order(host, checkpoint):

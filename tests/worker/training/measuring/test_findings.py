@@ -59,7 +59,7 @@ def test_sound_convnets_train_without_findings(results_of, network, initializer)
         ({"name": "resnet110", "shortcuts": False}, "he_normal", "signal_explodes", None),
     ],
 )
-def test_a_bad_start_is_named_with_its_figure(real_trainer, network, initializer, kind, layer):
+def test_a_bad_start_is_named_with_its_statistic(real_trainer, network, initializer, kind, layer):
     with real_trainer.start(job_spec(network, initializer, images=FEW)) as run:
         (start,) = run.epochs(one_thread)
     (finding,) = start.findings
@@ -98,8 +98,8 @@ def test_findings_go_on_from_a_checkpoint(real_trainer):
 def test_symmetry_is_withdrawn_once_broken_and_other_findings_stay():
     history = History(symmetric=["fc"])
 
-    def kinds(epoch, **figures):
-        layers = {"fc": LayerStatistics(activation_std=1, **figures)}
+    def kinds(epoch, **stats):
+        layers = {"fc": LayerStatistics(activation_std=1, **stats)}
         return [(each.kind, each.epoch) for each in history.update(epoch, layers, {"fc": 8})]
 
     dead = ("units_dead", 0)

@@ -229,5 +229,5 @@ def test_a_gpu_measures_what_a_cpu_does():
     observer = observer_of(on_gpu, images.cuda())
     for layer, cpu in zip(observer.observe(0)[0], expected, strict=True):
         assert layer.histogram == cpu.histogram
-        figures = cpu.model_dump(exclude={"histogram"})
-        assert layer.model_dump(exclude={"histogram"}) == pytest.approx(figures, 0.02, 5e-3)
+        expected_stats = cpu.model_dump(exclude={"histogram"})
+        assert layer.model_dump(exclude={"histogram"}) == pytest.approx(expected_stats, 0.02, 5e-3)

@@ -61,7 +61,7 @@ def _bent(logs: Array, bend: Callable[[Array], Array]) -> tuple[Array, float]:
 
 
 def _matching_rates(terms: Array, log_widths: Array) -> Array:
-    """The rates at which both terms' means under the law are 1, as in the data, or the nearest.
+    """The rates that bring both terms' means under the law closest to the data's, which are 1.
 
     Each mean falls as its rate rises, so one bracketed search nests in another. Gradient methods
     stall here: on a heavy tail the cut-off's slope at b = 0 is infinite.
@@ -81,10 +81,10 @@ def _matching_rates(terms: Array, log_widths: Array) -> Array:
     def bend_excess(log_b: float) -> float:
         return math.atan(excess(*rates(log_b), 1))
 
-    least, most = _LOG_BENDS
-    if bend_excess(least) <= 0:
+    low, high = _LOG_BENDS
+    if bend_excess(low) <= 0:
         return np.array([1.0, 0.0])
-    log_b = most if bend_excess(most) >= 0 else optimize.brentq(bend_excess, least, most, xtol=1e-6)
+    log_b = high if bend_excess(high) >= 0 else optimize.brentq(bend_excess, low, high, xtol=1e-6)
     return np.array(rates(log_b))
 
 
@@ -103,7 +103,7 @@ def _nested(alternative: Alternative, differences: Array) -> TailRatio:
 
 
 def verdict(ratios: list[TailRatio], count: int, ks: float) -> TailVerdict:
-    """Of the laws that beat the power law, the best by the Bayesian information criterion."""
+    """Of the laws that heartbeat the power law, the best by the Bayesian information criterion."""
     significant = {
         ratio.alternative: ratio.log_ratio
         for ratio in ratios

@@ -42,10 +42,10 @@ def noise_r2(noise: Noise, count: int, bins: int) -> float | None:
     random = np.random.default_rng(0)
     scores = []
     for above, _, below in random.dirichlet([1, count - 1, 1], size=_DRAWS):
-        least, greatest = inverse(1 - below), inverse(above)
-        shares = -np.diff(survival(np.linspace(least, greatest, bins + 1)))
+        low, high = inverse(1 - below), inverse(above)
+        shares = -np.diff(survival(np.linspace(low, high, bins + 1)))
         counts = random.multinomial(count - 2, shares / shares.sum()).astype(np.float64)
         counts[[0, -1]] += 1
-        if (fit := fit_loglog(counts, least, greatest)) and np.isfinite(fit.r2):
+        if (fit := fit_loglog(counts, low, high)) and np.isfinite(fit.r2):
             scores.append(fit.r2)
     return float(np.mean(scores)) if scores else None

@@ -12,11 +12,11 @@ _STAGES = {
     1: re.compile(r"decoder|(.+_)head|pooler"),
     2: re.compile(r"(classifier|fc|head|linear|logits|output)\d*"),
 }
-"""Customary names of what comes before and after a network's body, which is stage 0."""
+"""Common names of what comes before and after a network's body, which is stage 0."""
 
 
 def in_network_order(tensors: list[str], stated: str) -> list[str]:
-    """By `stated`, a JSON list of layers as in a job's file. Failing that, by customary names."""
+    """By `stated`, a JSON list of layers as in a job's file. Failing that, by common names."""
     with suppress(ValidationError, KeyError):
         place = {layer: index for index, layer in enumerate(_NAMES.validate_json(stated))}
         return sorted(tensors, key=lambda name: place[name.removesuffix(".weight")])

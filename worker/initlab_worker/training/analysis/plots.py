@@ -1,4 +1,4 @@
-"""A layer's densities beside those of noise, as points that a page draws without arithmetic."""
+"""A layer's densities beside those of noise, as points ready to plot."""
 
 import numpy as np
 
@@ -11,9 +11,9 @@ _LOGLOG_STEPS = 250
 """At most one point to each such step of the axis: about two pixels."""
 
 
-def distribution_plot(counts: Array, peak: float, rms: float) -> Plot:
-    width = 2 * peak / len(counts)
-    x = (np.arange(len(counts)) + 0.5) * width - peak
+def distribution_plot(counts: Array, max_abs: float, rms: float) -> Plot:
+    width = 2 * max_abs / len(counts)
+    x = (np.arange(len(counts)) + 0.5) * width - max_abs
     density = counts / (counts.sum() * width)
     return Plot(
         x=_rounded(x),

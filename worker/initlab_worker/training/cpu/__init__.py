@@ -1,1 +1,1 @@
-"""Stand-ins for layers, which compute the same function faster on a CPU."""
+"""Replacement modules that compute the same function faster on a CPU."""

@@ -1,4 +1,4 @@
-"""Batch norm, a residual sum and ReLU in two passes over memory each way."""
+"""Batch norm, a residual sum and ReLU in two passes over memory, forward and backward."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +13,7 @@ from initlab_worker.training.cpu.layouts import Layout
 
 
 class DeferredNorm(nn.Module):
-    """Leaves its work to the `FusedRelu` after it. It follows the mode of the module inside."""
+    """Wraps a batch norm, and defers its computation to the `FusedRelu` that follows."""
 
     def __init__(self, norm: Any) -> None:
         super().__init__()
@@ -26,13 +26,13 @@ class DeferredNorm(nn.Module):
         return Pending(self, x)
 
     def terms(self, x: Array) -> tuple[Any, ...]:
-        """What the kernels normalize `x` by. Updates the running statistics."""
+        """Mean, variance, epsilon, weight and bias. In training, updates the running statistics."""
         if not self.norm.training:
             return *self._running, *self._affine
         batch = np.empty_like(self._running[0]), np.empty_like(self._running[1])
         kernels.moments(x, *batch)
         if self.norm.track_running_stats:
-            kernels.track(x, batch, self._running, self.norm.momentum)
+            kernels.update_running(x, batch, self._running, self.norm.momentum)
             self._batches += 1
         return *batch, *self._affine
 
@@ -54,9 +54,9 @@ def _rows(stored: Tensor) -> Array:
 
 
 class _NormAddRelu(torch.autograd.Function):
-    """The gradient is that of training mode, and can be taken once.
+    """Its backward pass assumes training mode, and can run only once.
 
-    It overwrites `x` and the incoming gradient, which in a ResNet nothing else reads.
+    That pass overwrites `x` and the incoming gradient, which in a ResNet nothing else reads.
     """
 
     @staticmethod
@@ -74,9 +74,9 @@ class _NormAddRelu(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (x, y), gradient = ctx.saved_tensors, gradient.contiguous()
-        of_affine = kernels.norm_add_relu_backward(_rows(gradient), _rows(y), _rows(x), ctx.terms)
-        of_residual = gradient if ctx.needs_input_grad[1] else None
-        return x, of_residual, None, *map(torch.from_numpy, of_affine)
+        grad_affine = kernels.norm_add_relu_backward(_rows(gradient), _rows(y), _rows(x), ctx.terms)
+        grad_residual = gradient if ctx.needs_input_grad[1] else None
+        return x, grad_residual, None, *map(torch.from_numpy, grad_affine)
 
 
 class FusedRelu(nn.Module):

@@ -2,7 +2,7 @@
 
 Activations come as rows of `LANES` values, float32 or the bits of bf16. Channels are innermost and
 their count divides `LANES`, so a lane always holds the same channel. All arithmetic is float32.
-Numba notices changes to this file alone, so every compiled function is in it.
+Numba's cache ignores edits to functions in other files, so every compiled function is in this one.
 """
 
 from collections.abc import Callable
@@ -19,21 +19,21 @@ Array = NDArray[Any]
 
 LANES = 512
 _BLOCK = 64
-"""Rows summed in float32 before the sum moves to float64. The threads' number has no part in it."""
+"""Rows summed in float32 before adding up in float64. Fixed, so sums do not depend on threads."""
 _ZERO = np.float32(0)
 _TINY = np.finfo(np.float32).tiny
 
 
 def array(tensor: Tensor) -> Array:
-    """The same memory, for a kernel."""
+    """A NumPy view of the tensor. NumPy has no bf16, so that becomes uint16."""
     tensor = tensor.detach()
     return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
 def set_threads(count: int) -> None:
-    """For PyTorch and for these kernels."""
-    most = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    numba.set_num_threads(min(count, most))
+    """Set the thread count of PyTorch and of these kernels."""
+    limit = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    numba.set_num_threads(min(count, limit))
     if count != torch.get_num_threads():
         torch.set_num_threads(count)
 
@@ -140,7 +140,7 @@ def _per_channel(sums: Array, channels: int) -> Array:
 
 @_kernel(parallel=False)
 def moments(x: Array, mean: Array, variance: Array) -> None:
-    """In one pass. Centred on the first pixel, the two terms of the variance do not cancel."""
+    """Fill `mean` and `variance` in one pass. Centring on the first pixel avoids cancellation."""
     channels, sums = len(mean), _new_sums(x)
     for channel in range(channels):
         mean[channel] = _value(x[0, channel])
@@ -153,14 +153,16 @@ def moments(x: Array, mean: Array, variance: Array) -> None:
 
 
 @_kernel(parallel=False)
-def track(x: Array, batch: tuple[Array, Array], running: tuple[Array, Array], rate: float) -> None:
+def update_running(
+    x: Array, batch: tuple[Array, Array], running: tuple[Array, Array], momentum: float
+) -> None:
     """Move the running mean and variance towards the batch's, the variance unbiased."""
     (mean, variance), (running_mean, running_variance) = batch, running
     count = x.size // len(mean)
     for channel in range(len(mean)):
         unbiased = variance[channel] * count / (count - 1)
-        running_mean[channel] += rate * (mean[channel] - running_mean[channel])
-        running_variance[channel] += rate * (unbiased - running_variance[channel])
+        running_mean[channel] += momentum * (mean[channel] - running_mean[channel])
+        running_variance[channel] += momentum * (unbiased - running_variance[channel])
 
 
 @_kernel(parallel=False)
@@ -177,25 +179,25 @@ def norm_add_relu_backward(
 ) -> tuple[Array, Array]:
     """The gradients of the weight and the bias (Ioffe and Szegedy 2015, section 3).
 
-    That of the residual overwrites `gradient`, and that of `x` overwrites `x`.
+    `gradient` is overwritten with the residual's gradient, and `x` with its own gradient.
     """
     mean, variance, epsilon, weight, _ = norm
     count, sums, inverse_std = x.size // len(mean), _new_sums(x), 1 / np.sqrt(variance + epsilon)
     _gradient_sums(gradient, y, x, _per_lane(mean), sums)
     totals = _per_channel(sums, len(mean))
-    of_bias, of_weight, scale = totals[0], totals[1] * inverse_std, weight * inverse_std
-    slope = scale * inverse_std * of_weight / count
-    offset = slope * mean - scale * of_bias / count
+    grad_bias, grad_weight, scale = totals[0], totals[1] * inverse_std, weight * inverse_std
+    slope = scale * inverse_std * grad_weight / count
+    offset = slope * mean - scale * grad_bias / count
     _combine(gradient, x, _per_lane(scale), _per_lane(slope), _per_lane(offset))
-    return of_weight.astype(np.float32), of_bias.astype(np.float32)
+    return grad_weight.astype(np.float32), grad_bias.astype(np.float32)
 
 
 @_kernel(parallel=True)
 def sgd(
     gradient: Array, velocity: Array, weight: Array, copy: Array | None, options: tuple[float, ...]
 ) -> None:
-    """A step of PyTorch's SGD on a matrix, which also renews a bf16 copy of it."""
-    rate, momentum, decay = np.float32(options[0]), np.float32(options[1]), np.float32(options[2])
+    """A step of PyTorch's SGD on a matrix, which also updates a bf16 copy of it."""
+    lr, momentum, decay = np.float32(options[0]), np.float32(options[1]), np.float32(options[2])
     for row in numba.prange(len(weight)):
         for column in range(weight.shape[1]):
             value = weight[row, column]
@@ -205,7 +207,7 @@ def sgd(
             # A dead unit's velocity decays to a denormal and stays there, which Intel's cores
             # compute many times slower.
             velocity[row, column] = _ZERO if abs(step) < _TINY else step
-            value -= rate * step
+            value -= lr * step
             weight[row, column] = value
             if copy is not None:
                 copy[row, column] = _stored(value, copy)

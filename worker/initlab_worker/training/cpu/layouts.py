@@ -59,7 +59,7 @@ class BatchInnerPool(nn.Module):
 
 
 class Norm(nn.Module):
-    """Batch norm treats N, H and W alike, so any layout can pass for channels_last."""
+    """Batch norm treats N, H and W alike, so any layout can be read as channels_last."""
 
     def __init__(self, norm: nn.BatchNorm2d, layout: Layout) -> None:
         super().__init__()

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from initlab_worker.training.cpu import kernels
-from initlab_worker.training.optimizer import Updater
+from initlab_worker.training.optimizer import FusedOptimizer
 
 BLOCK_WEIGHTS = 1 << 19
 
@@ -25,7 +25,7 @@ def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 class _Linear(torch.autograd.Function):
-    """Leaves the factors of the weights' gradient with the layer."""
+    """Stores the two factors of the weight gradient on the layer, for `WideLinear.update`."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, layer: Any) -> Tensor:
@@ -37,9 +37,9 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (x,) = ctx.saved_tensors
         ctx.layer.factors = gradient.T.contiguous(), x.detach()
-        for_x, _, for_bias, _ = ctx.needs_input_grad
-        of_x = _product(gradient, ctx.layer.copy) if for_x else None
-        return of_x, None, gradient.sum(0, dtype=torch.float32) if for_bias else None, None
+        needs_x, _, needs_bias, _ = ctx.needs_input_grad
+        grad_x = _product(gradient, ctx.layer.copy) if needs_x else None
+        return grad_x, None, gradient.sum(0, dtype=torch.float32) if needs_bias else None, None
 
 
 class WideLinear(nn.Module):
@@ -61,14 +61,13 @@ class WideLinear(nn.Module):
         )
         return output
 
-    def update(self, updater: Updater, rate: Tensor) -> None:
-        """Take the step of SGD that `updater` would, given the whole gradient."""
+    def update(self, optimizer: FusedOptimizer, lr: Tensor) -> None:
+        """Apply `optimizer`'s SGD step to the weights, one block of rows at a time."""
         gradient, x = self.factors
         velocity, weight, copy = map(
-            kernels.array, (*updater.states[self.name], self.linear.weight, self.copy)
+            kernels.array, (*optimizer.states[self.name], self.linear.weight, self.copy)
         )
-        optimizer = updater.optimizer
-        options = float(rate), float(optimizer.momentum), float(optimizer.weight_decay)
+        options = float(lr), float(optimizer.config.momentum), float(optimizer.config.weight_decay)
         height = max(1, BLOCK_WEIGHTS * torch.get_num_threads() // self.linear.in_features)
         for top in range(0, len(weight), height):
             rows = slice(top, top + height)

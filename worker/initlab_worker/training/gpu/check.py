@@ -1,7 +1,7 @@
-"""Does a faster step do what the eager one does, on this card?
+"""Checks a graphed or compiled step against the eager step, on the GPU in use.
 
-Compiled kernels round otherwise, and in bf16 rounding alone moves a ResNet's gradient by a sixth.
-So the yardstick is measured too: the eager step again, from weights nudged by one rounding.
+Compiled kernels round differently, and in bf16 that alone moves a ResNet's gradient by a sixth. So
+the tolerance is measured: the eager step is repeated from weights perturbed by one rounding error.
 """
 
 from collections import defaultdict
@@ -18,8 +18,8 @@ from initlab_worker.training.networks import build
 
 Step = Callable[[Tensor, Tensor], None]
 
-_RATES = (1e-3, 4e-3, 2e-3)
-_ROUNDINGS = 3
+_LEARNING_RATES = (1e-3, 4e-3, 2e-3)
+_ROUNDING_MULTIPLE = 3
 _SHARE_OF_CHANGE = 0.02
 
 
@@ -27,19 +27,19 @@ class Mismatch(Exception):
     pass
 
 
-def _tame_weights(options: NetworkOptions) -> dict[str, Tensor]:
-    """A job's own may be all zero, where any step passes, or explode, where none does."""
+def _reference_weights(options: NetworkOptions) -> dict[str, Tensor]:
+    """Not the job's own weights: with all zeros any step would pass, and with huge ones none."""
     network = build(options)
     initialize_job(network, TorchDefault(name="torch_default"), 0, torch.empty(0), None)
     for module in network.modules():
-        # Far from zero, rounding flips few ReLUs. Otherwise the yardstick in bf16 is as long as a
-        # ResNet's whole update, and a step that trained no convolution would pass.
+        # With a large bias, rounding flips few ReLUs. Otherwise the tolerance in bf16 is as large
+        # as a ResNet's whole update, and a step that trained no convolution would pass.
         if isinstance(module, nn.BatchNorm2d):
             nn.init.constant_(module.bias, 2)
     return network.state_dict()
 
 
-def _nudged(state: Mapping[str, Tensor], dtype: torch.dtype) -> dict[str, Tensor]:
+def _perturbed(state: Mapping[str, Tensor], dtype: torch.dtype) -> dict[str, Tensor]:
     generator, size = torch.Generator().manual_seed(0), max(torch.finfo(dtype).eps / 4, 1e-6)
     return {
         name: tensor * torch.empty_like(tensor).normal_(1, size, generator=generator)
@@ -49,22 +49,24 @@ def _nudged(state: Mapping[str, Tensor], dtype: torch.dtype) -> dict[str, Tensor
     }
 
 
-class Check:
-    """A few steps on other batches and rates, at each batch size. It overwrites the learner."""
+class StepCheck:
+    """Takes steps with varied batches and learning rates. Overwrites the learner's state."""
 
     def __init__(
-        self, learner: Learner, options: NetworkOptions, draws: Tensor, sizes: Sequence[int]
+        self, learner: Learner, options: NetworkOptions, plan: Tensor, sizes: Sequence[int]
     ) -> None:
-        self._learner, self._start = learner, _tame_weights(options)
+        self._learner, self._start = learner, _reference_weights(options)
         self._steps = [
-            (draws.roll(number * (size + 1), 0)[:size], torch.tensor(rate).to(draws.device))
+            (plan.roll(number * (size + 1), 0)[:size], torch.tensor(lr).to(plan.device))
             for size in sizes
-            for number, rate in enumerate(_RATES, 1)
+            for number, lr in enumerate(_LEARNING_RATES, 1)
         ]
         self._expected = self._changes(learner.step, self._start)
-        rounding = self._distances(self._changes(learner.step, _nudged(self._start, learner.dtype)))
+        rounding = self._distances(
+            self._changes(learner.step, _perturbed(self._start, learner.dtype))
+        )
         self._allowed = {
-            kind: _ROUNDINGS * rounding[kind] + _SHARE_OF_CHANGE * float(change.norm())
+            kind: _ROUNDING_MULTIPLE * rounding[kind] + _SHARE_OF_CHANGE * float(change.norm())
             for kind, change in self._expected.items()
         }
 
@@ -75,11 +77,11 @@ class Check:
                 raise Mismatch(f"{kind} off by {distance:.2g}, over {self._allowed[kind]:.2g}")
 
     def _changes(self, step: Step, start: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """By kind of tensor, so that a quiet kind is not lost in a noisy one."""
+        """Grouped by kind of tensor, so that noise in one kind cannot hide an error in another."""
         self._learner.load(start)
         before = {name: tensor.clone() for name, tensor in self._learner.state().items()}
-        for draws, rate in self._steps:
-            step(draws, rate)
+        for plan, lr in self._steps:
+            step(plan, lr)
         kinds = defaultdict(list, loss=[self._learner.totals[:1]])
         for name, tensor in self._learner.state().items():
             owner = "network" if name in start else "optimizer"

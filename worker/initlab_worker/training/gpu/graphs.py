@@ -14,8 +14,8 @@ from initlab_worker.training.learner import Forward, Learner
 _WARM_UP_STEPS = 2
 
 _ALL: WeakSet["Graphs"] = WeakSet()
-"""PyTorch ties every graph to the process's one generator, and some releases refuse a replay
-while that generator is in a capture. So a capture holds back all launches, for one step's time."""
+"""PyTorch ties every graph to the global generator, and some releases refuse a replay while that
+generator is in a capture. So a capture blocks all replays, for the duration of one step."""
 
 
 def record(graph: torch.cuda.CUDAGraph, work: Callable[[], None]) -> None:
@@ -29,8 +29,8 @@ def record(graph: torch.cuda.CUDAGraph, work: Callable[[], None]) -> None:
     try:
         work()
     except BaseException:
-        # Ending a spoilt capture raises a vaguer error, and older releases then leave the
-        # allocator drawing on the graph's pool.
+        # Ending a failed capture raises a less useful error, and older releases then keep
+        # allocating from the graph's pool.
         with suppress(RuntimeError):
             graph.capture_end()
         with suppress(RuntimeError):
@@ -40,22 +40,22 @@ def record(graph: torch.cuda.CUDAGraph, work: Callable[[], None]) -> None:
 
 
 class Graphs:
-    """A graph for each batch size. They read the batch and the rate from tensors of their own.
+    """A graph for each batch size. Each reads its batch and learning rate from static tensors.
 
     Only one thread at a time may create, capture or close.
     """
 
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
-        self._rate = torch.zeros((), device=learner.data.device)
+        self._lr = torch.zeros((), device=learner.data.device)
         self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
         self._launching = threading.Lock()
         _ALL.add(self)
 
     def capture(self, example: Tensor, forward: Forward | None) -> None:
-        """Warm-up steps compile and choose kernels. They change the learner's state."""
-        graph, draws = self._graphs[len(example)] = torch.cuda.CUDAGraph(), example.clone()
-        step = partial(self._learner.step, draws, self._rate, forward)
+        """Capture after warm-up steps, which choose kernels and change the learner's state."""
+        graph, plan = self._graphs[len(example)] = torch.cuda.CUDAGraph(), example.clone()
+        step = partial(self._learner.step, plan, self._lr, forward)
         for _ in range(_WARM_UP_STEPS):
             step()
         with ExitStack() as held:
@@ -63,15 +63,15 @@ class Graphs:
                 held.enter_context(graphs._launching)
             record(graph, step)
 
-    def step(self, draws: Tensor, rate: Tensor) -> None:
-        graph, own_draws = self._graphs[len(draws)]
-        own_draws.copy_(draws)
-        self._rate.copy_(rate)
+    def step(self, plan: Tensor, lr: Tensor) -> None:
+        graph, static_plan = self._graphs[len(plan)]
+        static_plan.copy_(plan)
+        self._lr.copy_(lr)
         with self._launching:
             graph.replay()
 
     def close(self) -> None:
-        """All at once: graphs of one stream share cuBLAS's workspace, which may go with any."""
+        """Free all graphs together: they share cuBLAS's workspace, and any of them may own it."""
         for graph, _ in self._graphs.values():
             graph.reset()
         self._graphs.clear()

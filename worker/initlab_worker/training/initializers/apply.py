@@ -15,18 +15,24 @@ from initlab_shared.schemas.results import Layer
 from initlab_shared.specs.initializers import InitializerOptions, PluginInitializer
 from initlab_shared.specs.initializers.classic import TorchDefault
 from initlab_worker.training import plugins
+from initlab_worker.training.initializers.base import (
+    Conv,
+    Drawn,
+    WeightLayer,
+    initialize_layer,
+    stream,
+)
 from initlab_worker.training.initializers.classic import fill_uniform
 from initlab_worker.training.initializers.layers import (
     BatchNorm,
     Branches,
-    check_drawable,
+    check_initializable,
     find_branches,
     norm_scales,
     padded_channels,
     weight_layers,
 )
-from initlab_worker.training.initializers.rules import Conv, Drawn, WeightLayer, draw, stream
-from initlab_worker.training.initializers.structured import close_branch
+from initlab_worker.training.initializers.structured import zero_branch_end
 from initlab_worker.training.measuring import batch_statistics
 
 _DEFAULT = TorchDefault(name="torch_default")
@@ -34,7 +40,7 @@ _DEFAULT = TorchDefault(name="torch_default")
 
 @contextmanager
 def reproducibly() -> Iterator[None]:
-    """One thread and float32, since sums and factorizations round by how they are split."""
+    """Use one thread and float32: the thread count changes how sums and factorizations round."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -62,9 +68,9 @@ def initialize_job(
     """Set every parameter and buffer of a CPU, float32, contiguous network from the seed.
 
     What the initializer leaves alone gets PyTorch's default, the same in every arm of that seed.
-    Gives the conv, linear and norm layers in order. `batch` is a standardized training batch.
+    Returns the conv, linear and norm layers in order. `batch` is a standardized training batch.
     """
-    check_drawable(network)
+    check_initializable(network)
     branches = find_branches(network)
     layers = weight_layers(network, seed, branches, quantiles or ())
     with reproducibly():
@@ -74,14 +80,14 @@ def initialize_job(
             _default_bias(layer)
             # A batch may miss a layer, and a plug-in may fill only some of the weights.
             overwritten = not (options.needs_batch or isinstance(options, PluginInitializer))
-            if not (overwritten and is_chosen(options, layer)):
+            if not (overwritten and is_selected(options, layer)):
                 drawn[layer.name] = _default_weight(layer)
-        drawn |= redraw(network, options, layers, branches, batch)
+        drawn |= initialize_layers(network, options, layers, branches, batch)
     return describe(network, layers, drawn)
 
 
 def _reset_others(network: nn.Module, seed: int) -> None:
-    """Parents come after their children, as they do when they are constructed."""
+    """Reset children before their parents, in the order of construction."""
     for name, module in reversed(list(network.named_modules())):
         reset = getattr(module, "reset_parameters", getattr(module, "_reset_parameters", None))
         if isinstance(module, BatchNorm):
@@ -92,7 +98,9 @@ def _reset_others(network: nn.Module, seed: int) -> None:
 
 
 def _default_weight(layer: WeightLayer) -> Drawn:
-    rule, std = draw(_DEFAULT, replace(layer))  # The copy leaves the layer's stream unused.
+    rule, std = initialize_layer(
+        _DEFAULT, replace(layer)
+    )  # The copy leaves the layer's stream unused.
     return Drawn(f"PyTorch's default: {rule}", std)
 
 
@@ -102,42 +110,42 @@ def _default_bias(layer: WeightLayer) -> None:
         fill_uniform(layer.module.bias.detach().numpy(), random, -bound, bound)
 
 
-def is_chosen(options: InitializerOptions, layer: WeightLayer) -> bool:
+def is_selected(options: InitializerOptions, layer: WeightLayer) -> bool:
     return options.layers in ("all", layer.kind)
 
 
-def redraw(
+def initialize_layers(
     network: nn.Module,
     options: InitializerOptions,
     layers: list[WeightLayer],
     branches: Branches,
     batch: Tensor | None,
 ) -> dict[str, Drawn]:
-    """Change what the options ask for and nothing else. Gives the changed layers by name."""
+    """Change what the options ask for and nothing else. Returns the changed layers by name."""
     drawn = _zero_gammas(network, branches) if options.zero_gamma else {}
 
     def visit(layer: WeightLayer, inputs: Tensor | None = None) -> None:
         if layer.name not in drawn:
             if options.bias == "zero" and layer.module.bias is not None:
                 layer.module.bias.zero_()
-            drawn[layer.name] = draw(options, replace(layer, inputs=inputs))
+            drawn[layer.name] = initialize_layer(options, replace(layer, inputs=inputs))
 
-    chosen = [layer for layer in layers if is_chosen(options, layer)]
+    selected = [layer for layer in layers if is_selected(options, layer)]
     if batch is None or not needs_batch(options):
-        for layer in chosen:
+        for layer in selected:
             visit(layer)
     else:
-        _visit_as_they_run(network, chosen, batch, visit)
+        _visit_during_forward(network, selected, batch, visit)
     return drawn
 
 
-def _visit_as_they_run(
+def _visit_during_forward(
     network: nn.Module,
     layers: list[WeightLayer],
     batch: Tensor,
     visit: Callable[[WeightLayer, Tensor], None],
 ) -> None:
-    """One forward pass serves all layers: each is drawn just before it runs."""
+    """In one forward pass, visit each layer just before it runs."""
 
     def hook(layer: WeightLayer, _: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
         visit(layer, (*args, *kwargs.values())[0])
@@ -159,7 +167,9 @@ def _zero_gammas(network: nn.Module, branches: Branches) -> dict[str, Drawn]:
     scales, drawn = norm_scales(network), {}
     for branch in branches:
         for name in [name for name in branch if name in scales][-1:]:
-            drawn[name] = close_branch(scales[name], padded_channels(network, name), "constant 1")
+            drawn[name] = zero_branch_end(
+                scales[name], padded_channels(network, name), "constant 1"
+            )
     return drawn
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from initlab_shared.specs.initializers import classic
-from initlab_worker.training.initializers.rules import Drawn, Floats, WeightLayer, draw
+from initlab_worker.training.initializers.base import Drawn, Floats, WeightLayer, initialize_layer
 
 TRUNCATED_STD = 0.87962566
 """The std of a standard Gaussian cut at ±2."""
@@ -29,7 +29,7 @@ def fill_constant(layer: WeightLayer, value: float) -> Drawn:
     return Drawn(f"constant {value:g}", 0.0)
 
 
-@draw.register
+@initialize_layer.register
 def variance_scaling(options: classic.VarianceScaling, layer: WeightLayer) -> Drawn:
     std = options.target_std(*layer.fans)
     if options.name.endswith("_normal"):
@@ -38,29 +38,29 @@ def variance_scaling(options: classic.VarianceScaling, layer: WeightLayer) -> Dr
     return fill_uniform(layer.values, layer.random, -bound, bound)
 
 
-@draw.register
+@initialize_layer.register
 def zeros(options: classic.Zeros, layer: WeightLayer) -> Drawn:
     return fill_constant(layer, 0)
 
 
-@draw.register
+@initialize_layer.register
 def constant(options: classic.Constant, layer: WeightLayer) -> Drawn:
     return fill_constant(layer, options.value)
 
 
-@draw.register
+@initialize_layer.register
 def normal(options: classic.Normal, layer: WeightLayer) -> Drawn:
     fill_normal(layer, options.std)
     layer.weight.add_(options.mean)
     return Drawn(f"normal, mean {options.mean:.4g}, std {options.std:.4g}", options.std)
 
 
-@draw.register
+@initialize_layer.register
 def uniform(options: classic.Uniform, layer: WeightLayer) -> Drawn:
     return fill_uniform(layer.values, layer.random, options.low, options.high)
 
 
-@draw.register
+@initialize_layer.register
 def truncated_normal(options: classic.TruncatedNormal, layer: WeightLayer) -> Drawn:
     std = options.std or options.target_std(*layer.fans)
     fill_normal(layer, 1)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from initlab_shared.specs.initializers import structured
+from initlab_worker.training.initializers.base import Conv, Drawn, WeightLayer, initialize_layer
 from initlab_worker.training.initializers.classic import fill_normal
-from initlab_worker.training.initializers.rules import Conv, Drawn, WeightLayer, draw
 from initlab_worker.training.initializers.structured import fill_orthogonal
 
 LSUV_TOLERANCE = 0.01
@@ -23,7 +23,7 @@ _CONVOLVE: dict[int, Callable[..., Tensor]] = {
 }
 
 
-@draw.register
+@initialize_layer.register
 def lsuv(options: structured.Lsuv, layer: WeightLayer) -> Drawn:
     """Without a bias the output is proportional to the weights, so one rescaling is exact."""
     assert layer.inputs is not None
@@ -49,11 +49,11 @@ def _components(conv: Conv, maps: Tensor) -> Tensor:
     patches = convolve(maps, pickers, None, conv.stride, conv.padding, conv.dilation)
     covariance = patches.transpose(0, 1).flatten(1).double().cov(correction=0).view(taps, taps)
     components: Tensor = torch.linalg.eigh(covariance.nan_to_num(0, 0, 0)).eigenvectors.T.flip(0)
-    # An eigenvector's sign is the solver's choice. This one does not depend on the solver.
+    # Solvers differ in the sign of an eigenvector, so fix it by a rule of our own.
     return components * (components @ torch.arange(1.0, taps + 1).double().sqrt()).sign()[:, None]
 
 
-@draw.register
+@initialize_layer.register
 def pca_shuffle(options: structured.PcaShuffle, layer: WeightLayer) -> Drawn:
     assert layer.inputs is not None
     std = options.target_std(*layer.fans)

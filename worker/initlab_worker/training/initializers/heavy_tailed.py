@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from initlab_shared.errors import Invalid
 from initlab_shared.schemas.analyses import QUANTILE_LEVELS, LayerQuantiles
 from initlab_shared.specs.initializers import heavy_tailed
-from initlab_worker.training.initializers.rules import Drawn, WeightLayer, draw
+from initlab_worker.training.initializers.base import Drawn, WeightLayer, initialize_layer
 
 Doubles = NDArray[np.float64]
 
@@ -41,17 +41,17 @@ def _integral(power: float, log_end: float) -> float:
     return math.expm1(power * log_end) / power if power else log_end
 
 
-def _least_magnitude(options: heavy_tailed.PowerLaw, layer: WeightLayer, unit_std: float) -> float:
-    """`unit_std` is the law's std where its least magnitude is 1."""
+def _x_min(options: heavy_tailed.PowerLaw, layer: WeightLayer, unit_std: float) -> float:
+    """The smallest magnitude. `unit_std` is the law's std when x_min is 1."""
     return options.x_min or options.target_std(*layer.fans) / unit_std
 
 
-@draw.register
+@initialize_layer.register
 def nspl(options: heavy_tailed.Nspl, layer: WeightLayer) -> Drawn:
     """With p = 1 - alpha, |w| / x_min = (1 + u (ratio^p - 1))^(1/p), or ratio^u where p = 0."""
     power, log_ratio = 1 - options.alpha, math.log(options.span())
     unit_std = math.sqrt(_integral(power + 2, log_ratio) / _integral(power, log_ratio))
-    x_min = _least_magnitude(options, layer, unit_std)
+    x_min = _x_min(options, layer, unit_std)
 
     def quantile(u: Doubles) -> Doubles:
         if not power:
@@ -65,7 +65,7 @@ def nspl(options: heavy_tailed.Nspl, layer: WeightLayer) -> Drawn:
     return Drawn(rule, x_min * unit_std)
 
 
-@draw.register
+@initialize_layer.register
 def truncated_power_law(options: heavy_tailed.TruncatedPowerLaw, layer: WeightLayer) -> Drawn:
     """The CDF has no closed inverse, so it is tabulated over log |w|, out to exp(-40)."""
     ratio = options.span()
@@ -75,7 +75,7 @@ def truncated_power_law(options: heavy_tailed.TruncatedPowerLaw, layer: WeightLa
     mass /= mass.sum()
     levels = np.concatenate(([0], mass.cumsum()))
     unit_std = math.sqrt((mass * centres**2).sum())
-    x_min = _least_magnitude(options, layer, unit_std)
+    x_min = _x_min(options, layer, unit_std)
     _fill_mirrored(layer, lambda u: np.exp(np.interp(u, levels, edges)), x_min)
     rule = (
         f"power law, alpha {options.alpha:g}, |w| from {x_min:.4g}, lambda {1 / ratio / x_min:.4g}"
@@ -83,21 +83,21 @@ def truncated_power_law(options: heavy_tailed.TruncatedPowerLaw, layer: WeightLa
     return Drawn(rule, x_min * unit_std)
 
 
-@draw.register
+@initialize_layer.register
 def laplace(options: heavy_tailed.Laplace, layer: WeightLayer) -> Drawn:
     std = options.target_std(*layer.fans)
     _fill(layer, lambda count: layer.random.laplace(size=count), std / math.sqrt(2))
     return Drawn(f"Laplace, std {std:.4g}", std)
 
 
-@draw.register
+@initialize_layer.register
 def student_t(options: heavy_tailed.StudentT, layer: WeightLayer) -> Drawn:
     std, df = options.target_std(*layer.fans), options.df
     _fill(layer, lambda count: layer.random.standard_t(df, count), std * math.sqrt((df - 2) / df))
     return Drawn(f"Student's t, df {df:g}, std {std:.4g}", std)
 
 
-def _counterpart(layer: WeightLayer) -> LayerQuantiles:
+def _matching_layer(layer: WeightLayer) -> LayerQuantiles:
     """The analysed layer at the nearest relative depth: of the same kind, if there is any."""
     usable = [each for each in layer.quantiles if each.quantiles and np.ptp(each.quantiles) > 0]
     if not usable:
@@ -114,9 +114,9 @@ def _interpolated_std(levels: Doubles, quantiles: Doubles) -> float:
     return math.sqrt((shares * (deviations**2 + np.diff(quantiles) ** 2 / 12)).sum())
 
 
-@draw.register
+@initialize_layer.register
 def empirical(options: heavy_tailed.Empirical, layer: WeightLayer) -> Drawn:
-    trained = _counterpart(layer)
+    trained = _matching_layer(layer)
     levels, quantiles = np.array(QUANTILE_LEVELS), np.array(trained.quantiles)
     own = _interpolated_std(levels, quantiles)
     std = options.target_std(*layer.fans) if options.variance == "he" else options.scale * own

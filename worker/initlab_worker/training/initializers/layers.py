@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from initlab_shared.errors import Invalid
 from initlab_shared.schemas.analyses import LayerQuantiles
-from initlab_worker.training.initializers.rules import Branch, Conv, WeightLayer
+from initlab_worker.training.initializers.base import Branch, Conv, WeightLayer
 
 BatchNorm = nn.modules.batchnorm._BatchNorm
 Branches = Sequence[Sequence[str]]
@@ -17,7 +17,7 @@ BLOCKS = ("BasicBlock", "Bottleneck")
 """The class names of residual blocks, in initlab as in torchvision and timm."""
 
 
-def check_drawable(network: nn.Module) -> None:
+def check_initializable(network: nn.Module) -> None:
     """Refuse a network that would not keep the weights that are written to it."""
     for name, tensor in chain(network.named_parameters(), network.named_buffers()):
         if nn.parameter.is_lazy(tensor) or tensor.is_meta or tensor.is_complex():

@@ -16,20 +16,20 @@ from initlab_shared.specs.initializers import Initializer, InitializerOptions
 from initlab_shared.specs.initializers.structured import Fixup
 from initlab_worker.training.initializers.apply import (
     describe,
-    is_chosen,
+    initialize_layers,
+    is_selected,
     needs_batch,
     on_cpu,
-    redraw,
     reproducibly,
 )
+from initlab_worker.training.initializers.base import Conv
 from initlab_worker.training.initializers.layers import (
     Branches,
-    check_drawable,
+    check_initializable,
     find_branches,
     norm_scales,
     weight_layers,
 )
-from initlab_worker.training.initializers.rules import Conv
 
 
 def initialize(
@@ -44,37 +44,37 @@ def initialize(
     """Redraw the conv and linear layers of a module in place, and say what each layer got.
 
     The weights are drawn on a float32 copy on the CPU, so the module may have any device, dtype
-    and memory format. It keeps them, and all that the initializer leaves alone. After an error it
-    is unchanged.
+    and memory format. Those stay the same, as does all that the initializer leaves alone. After an
+    error the module is unchanged.
 
     Args:
         initializer: A name, or a dict with a name and options, as in a job.
         batch: Inputs to the module, for `lsuv` and `pca_shuffle`.
         quantiles: The `layers` of an analysis, for `empirical`.
         branches: For each residual block, the names of the layers on its branch, in order. For
-            `fixup`, `zero_hadamard` and `zero_gamma`. Blocks like torchvision's are found unaided.
+            `fixup`, `zero_hadamard` and `zero_gamma`. Blocks like torchvision's need no entry.
     """
     options: InitializerOptions = TypeAdapter(Initializer).validate_python(initializer)
     seed = TypeAdapter(Seed).validate_python(seed)
     analysed = TypeAdapter(list[LayerQuantiles]).validate_python(quantiles)
     if needs_batch(options) and batch is None:
         raise Invalid(f"{options.name} needs a batch of the module's inputs.", field="batch")
-    check_drawable(module)
-    twin = _cpu_copy(module)
-    branches = find_branches(twin) if branches is None else branches
-    layers = weight_layers(twin, seed, branches, analysed)
-    if not any(is_chosen(options, layer) for layer in layers):
+    check_initializable(module)
+    cpu_copy = _cpu_copy(module)
+    branches = find_branches(cpu_copy) if branches is None else branches
+    layers = weight_layers(cpu_copy, seed, branches, analysed)
+    if not any(is_selected(options, layer) for layer in layers):
         raise Invalid(f"The module has no layer for {options.label} to redraw.", field="module")
-    _check_branches(options, twin, branches)
+    _check_branches(options, cpu_copy, branches)
     with reproducibly():
-        drawn = redraw(twin, options, layers, branches, batch)
+        drawn = initialize_layers(cpu_copy, options, layers, branches, batch)
         for name in drawn:
             _copy_back(
-                twin.get_submodule(name),
+                cpu_copy.get_submodule(name),
                 module.get_submodule(name),
                 zero_bias=options.bias == "zero",
             )
-    return describe(twin, layers, drawn)
+    return describe(cpu_copy, layers, drawn)
 
 
 def _cpu_copy(module: nn.Module) -> nn.Module:
@@ -85,8 +85,8 @@ def _cpu_copy(module: nn.Module) -> nn.Module:
     return copy.deepcopy(module, copies)
 
 
-def _copy_back(twin: nn.Module, module: nn.Module, *, zero_bias: bool) -> None:
-    module.get_parameter("weight").copy_(twin.get_parameter("weight"))
+def _copy_back(cpu_copy: nn.Module, module: nn.Module, *, zero_bias: bool) -> None:
+    module.get_parameter("weight").copy_(cpu_copy.get_parameter("weight"))
     if zero_bias and isinstance(module, Conv | nn.Linear) and module.bias is not None:
         module.bias.zero_()
 

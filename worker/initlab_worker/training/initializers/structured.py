@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from initlab_shared.specs.initializers import structured
+from initlab_worker.training.initializers.base import Drawn, WeightLayer, initialize_layer
 from initlab_worker.training.initializers.classic import fill_constant, fill_normal
-from initlab_worker.training.initializers.rules import Drawn, WeightLayer, draw
 
 
 def fill_orthogonal(matrices: Tensor, layer: WeightLayer, scale: float) -> float:
-    """Fill each group's matrix, and give the root mean square of the layer's weights.
+    """Fill each group's matrix, and return the root mean square of the layer's weights.
 
     Taking signs from R's diagonal makes Q uniform over the orthogonal matrices (Mezzadri 2007).
     """
@@ -25,7 +25,7 @@ def fill_orthogonal(matrices: Tensor, layer: WeightLayer, scale: float) -> float
 
 
 def _cleared_centre(layer: WeightLayer) -> Tensor:
-    """Zero the weights, and give the view (groups, outputs, inputs) of their centre tap."""
+    """Zero the weights, and return the view (groups, outputs, inputs) of their centre tap."""
     weight = layer.grouped.zero_()
     for size in weight.shape[3:]:
         weight = weight.select(3, size // 2)
@@ -33,11 +33,11 @@ def _cleared_centre(layer: WeightLayer) -> Tensor:
 
 
 def _exact(rule: str, weight: Tensor) -> Drawn:
-    """Weights that owe nothing to chance have the std that they are expected to have."""
+    """For weights that are not random, the expected std is the actual std."""
     return Drawn(rule, weight.double().std(correction=0).item())
 
 
-def close_branch(weight: Tensor, padded: int, rule: str) -> Drawn:
+def zero_branch_end(weight: Tensor, padded: int, rule: str) -> Drawn:
     """Zero a residual branch's last weights, apart from channels that the shortcut pads.
 
     Those would enter the ReLU at exactly 0, where it has no gradient, and never train.
@@ -47,13 +47,13 @@ def close_branch(weight: Tensor, padded: int, rule: str) -> Drawn:
     return _exact(f"constant 0{spared}", weight)
 
 
-@draw.register
+@initialize_layer.register
 def orthogonal(options: structured.Orthogonal, layer: WeightLayer) -> Drawn:
     std = fill_orthogonal(layer.grouped.flatten(2), layer, options.scale)
     return Drawn(f"orthogonal × {options.scale:g}", std)
 
 
-@draw.register
+@initialize_layer.register
 def delta_orthogonal(options: structured.DeltaOrthogonal, layer: WeightLayer) -> Drawn:
     std = fill_orthogonal(_cleared_centre(layer), layer, options.scale)
     return Drawn(f"orthogonal centre tap × {options.scale:g}", std)
@@ -64,17 +64,17 @@ def _fill_identity(layer: WeightLayer, scale: float) -> Drawn:
     return _exact(f"identity × {scale:g}", layer.weight)
 
 
-@draw.register
+@initialize_layer.register
 def dirac(options: structured.Dirac, layer: WeightLayer) -> Drawn:
     return _fill_identity(layer, options.scale)
 
 
-@draw.register
+@initialize_layer.register
 def zero_hadamard(options: structured.ZeroHadamard, layer: WeightLayer) -> Drawn:
     """Entry (i, j) of Sylvester's Hadamard matrix is -1 to the number of bits in i & j."""
     outputs, inputs = layer.grouped.shape[1:3]
     if layer.branch and layer.branch.is_last:
-        return close_branch(
+        return zero_branch_end(
             layer.weight, layer.branch.padded, _fill_identity(layer, options.scale).rule
         )
     if outputs <= inputs:
@@ -86,7 +86,7 @@ def zero_hadamard(options: structured.ZeroHadamard, layer: WeightLayer) -> Drawn
     return _exact(f"Hadamard × {size:.4g}", layer.weight)
 
 
-@draw.register
+@initialize_layer.register
 def fixup(options: structured.Fixup, layer: WeightLayer) -> Drawn:
     """In L branches of m layers, all but the last layer are scaled by L^(-1/(2m - 2))."""
     branch = layer.branch

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from initlab_shared.schemas.results import HISTOGRAM_BINS
 from initlab_worker.training.measuring.loglog import LogLogFit, fit_loglog
-from initlab_worker.training.measuring.sums import DeviceSums, Figures, Sums, blocks
+from initlab_worker.training.measuring.sums import DeviceSums, Stats, Sums, blocks
 
 NEAR_ZERO = 0.1
 """As a share of the weights' root mean square."""
@@ -25,20 +25,22 @@ def distribution_sums(rows: Tensor, bins: int) -> DeviceSums:
 
 def _extent(rows: Tensor) -> DeviceSums:
     parts = [(block.sum(1), block.abs_().amin(1), block.square_().sum(1)) for block in blocks(rows)]
-    total, least, squares = (torch.stack(part) for part in zip(*parts, strict=True))
+    total, min_abs, squares = (torch.stack(part) for part in zip(*parts, strict=True))
     low, high = rows.amin(1).double(), rows.amax(1).double()
     return {
         "min": low,
         "max": high,
-        "least": least.amin(0),
-        "peak": torch.maximum(-low, high),
+        "min_abs": min_abs.amin(0),
+        "max_abs": torch.maximum(-low, high),
         "mean": total.sum(0) / rows.shape[1],
         "rms": (squares.sum(0) / rows.shape[1]).sqrt(),
     }
 
 
 def _shape(block: Tensor, extent: DeviceSums, bins: int) -> DeviceSums:
-    mean, rms, least, peak = (extent[name][:, None] for name in ("mean", "rms", "least", "peak"))
+    mean, rms, min_abs, max_abs = (
+        extent[name][:, None] for name in ("mean", "rms", "min_abs", "max_abs")
+    )
     centred, magnitudes = block - mean, block.abs()
     squares = centred.square()
     return {
@@ -46,8 +48,8 @@ def _shape(block: Tensor, extent: DeviceSums, bins: int) -> DeviceSums:
         "third": centred.mul_(squares).sum(1),
         "fourth": squares.square_().sum(1),
         "near_zero": torch.le(magnitudes, NEAR_ZERO * rms, out=squares).sum(1),
-        "histogram": _histograms(block, -peak, peak, HISTOGRAM_BINS),
-        "magnitudes": _histograms(magnitudes, least, peak, bins),
+        "histogram": _histograms(block, -max_abs, max_abs, HISTOGRAM_BINS),
+        "magnitudes": _histograms(magnitudes, min_abs, max_abs, bins),
     }
 
 
@@ -69,21 +71,21 @@ def is_finite(sums: Sums) -> bool:
 
 
 def magnitude_fit(sums: Sums) -> LogLogFit | None:
-    return fit_loglog(sums["magnitudes"], float(sums["least"]), float(sums["peak"]))
+    return fit_loglog(sums["magnitudes"], float(sums["min_abs"]), float(sums["max_abs"]))
 
 
-def distribution_figures(sums: Sums) -> Figures:
-    """Finish the sums of one layer whose weights are finite."""
+def distribution_stats(sums: Sums) -> Stats:
+    """The statistics of one layer from its sums. Its weights must be finite."""
     count = float(sums["histogram"].sum())
     variance, third, fourth = (float(sums[name]) / count for name in ("second", "third", "fourth"))
-    figures: Figures = {name: float(sums[name]) for name in ("mean", "min", "max")} | {
+    stats: Stats = {name: float(sums[name]) for name in ("mean", "min", "max")} | {
         "std": math.sqrt(variance),
         "norm": float(sums["rms"]) * math.sqrt(count),
         "near_zero": float(sums["near_zero"]) / count,
         "histogram": sums["histogram"].astype(int).tolist(),
     }
     if sums["min"] < sums["max"]:
-        figures |= {"skew": third / variance**1.5, "excess_kurtosis": fourth / variance**2 - 3}
+        stats |= {"skew": third / variance**1.5, "excess_kurtosis": fourth / variance**2 - 3}
     if fit := magnitude_fit(sums):
-        figures |= {"loglog_r2": fit.r2, "loglog_slope": fit.slope}
-    return figures
+        stats |= {"loglog_r2": fit.r2, "loglog_slope": fit.slope}
+    return stats

@@ -20,14 +20,14 @@ Statistics = Mapping[str, LayerStatistics]
 
 
 class History(BaseModel):
-    """What findings need of earlier epochs."""
+    """The state that findings carry from one epoch to the next."""
 
     symmetric: list[str]
     """Layers that have never had more than half as many distinct units as units."""
     findings: dict[str, Finding] = {}
 
     def update(self, epoch: int, layers: Statistics, units: Mapping[str, int]) -> list[Finding]:
-        """Each kind is kept as it first showed, but symmetry only while it lasts."""
+        """Keep the first finding of each kind. That of symmetry is dropped once it is broken."""
         self._update_symmetry(epoch, layers, units)
         if layers:
             for finding in (*_signal(epoch, layers), *_units(epoch, layers)):
@@ -35,7 +35,7 @@ class History(BaseModel):
         return list(self.findings.values())
 
     def _update_symmetry(self, epoch: int, layers: Statistics, units: Mapping[str, int]) -> None:
-        distinct = _known(layers, "distinct_units")
+        distinct = _non_null(layers, "distinct_units")
         self.symmetric = [
             name for name in self.symmetric if distinct.get(name, 0) <= units[name] / 2
         ]
@@ -62,7 +62,7 @@ def _signal(epoch: int, layers: Statistics) -> Iterator[Finding]:
             (last, epoch, "signal_std", signal),
             f"The signal vanishes: the input of {last} varies by {signal:.2g} between images",
         )
-    spreads, gradients = _known(layers, "activation_std"), _known(layers, "gradient_norm")
+    spreads, gradients = _non_null(layers, "activation_std"), _non_null(layers, "gradient_norm")
     if last not in spreads:
         layer = next(name for name in layers if name not in spreads)
         yield _finding(
@@ -71,13 +71,13 @@ def _signal(epoch: int, layers: Statistics) -> Iterator[Finding]:
             f"The signal explodes: the output of {layer} is not finite",
         )
     elif spreads[last] > EXPLODED_LOGITS:
-        layer, value = _greatest(spreads)
+        layer, value = _max_item(spreads)
         yield _finding(
             "signal_explodes",
             (layer, epoch, "activation_std", value),
             f"The signal explodes: the output of {layer} has a std of {value:.3g}",
         )
-    layer, value = _greatest(gradients)
+    layer, value = _max_item(gradients)
     if value > EXPLODED_GRADIENT:
         yield _finding(
             "signal_explodes",
@@ -87,7 +87,7 @@ def _signal(epoch: int, layers: Statistics) -> Iterator[Finding]:
 
 
 def _units(epoch: int, layers: Statistics) -> Iterator[Finding]:
-    layer, share = _greatest(_known(layers, "saturated_share"))
+    layer, share = _max_item(_non_null(layers, "saturated_share"))
     if share > (SATURATED_SHARE_TRAINED if epoch else SATURATED_SHARE_AT_START):
         yield _finding(
             "units_saturated",
@@ -95,7 +95,7 @@ def _units(epoch: int, layers: Statistics) -> Iterator[Finding]:
             f"Units are saturated: {share:.0%} of the outputs of {layer} lie where the "
             "activation is flat",
         )
-    layer, share = _greatest(_known(layers, "dead_share"))
+    layer, share = _max_item(_non_null(layers, "dead_share"))
     if share > DEAD_SHARE:
         yield _finding(
             "units_dead",
@@ -104,12 +104,12 @@ def _units(epoch: int, layers: Statistics) -> Iterator[Finding]:
         )
 
 
-def _known(layers: Statistics, statistic: str) -> dict[str, float]:
+def _non_null(layers: Statistics, statistic: str) -> dict[str, float]:
     values = {name: getattr(layer, statistic) for name, layer in layers.items()}
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _greatest(values: Mapping[str, float]) -> tuple[str, float]:
+def _max_item(values: Mapping[str, float]) -> tuple[str, float]:
     return max(values.items(), key=lambda item: item[1], default=("", 0.0))
 
 

@@ -11,7 +11,7 @@ DEFAULT_BINS = 1_000
 
 @dataclass(frozen=True)
 class LogLogFit:
-    """log(density) = intercept + slope · log(centres), by least squares."""
+    """log(density) = intercept + slope · log(centres), by low squares."""
 
     centres: Array
     density: Array
@@ -20,13 +20,13 @@ class LogLogFit:
     r2: float
 
 
-def fit_loglog(counts: Array, least: float, greatest: float) -> LogLogFit | None:
-    """Fit equal bins from `least` to `greatest`, without the empty ones. Needs three bins."""
+def fit_loglog(counts: Array, low: float, high: float) -> LogLogFit | None:
+    """Fit equal bins from `low` to `high`, without the empty ones. Needs three bins."""
     filled = np.flatnonzero(counts)
     if len(filled) < 3:
         return None
-    width = (greatest - least) / len(counts)
-    centres = least + (filled + 0.5) * width
+    width = (high - low) / len(counts)
+    centres = low + (filled + 0.5) * width
     density = counts[filled] / (counts.sum() * width)
     x, y = np.log(centres), np.log(density)
     dx, dy = x - x.mean(), y - y.mean()

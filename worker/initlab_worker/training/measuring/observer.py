@@ -8,21 +8,21 @@ from torch import Tensor, nn
 
 from initlab_shared.schemas.results import Finding, Layer, LayerStatistics
 from initlab_worker.training.measuring.distribution import (
-    distribution_figures,
+    distribution_stats,
     distribution_sums,
     is_finite,
 )
 from initlab_worker.training.measuring.findings import History
 from initlab_worker.training.measuring.loglog import DEFAULT_BINS
-from initlab_worker.training.measuring.probe import probe, probe_figures, weight_of
+from initlab_worker.training.measuring.probe import probe, probe_stats, weight_of
 from initlab_worker.training.measuring.structure import (
     fixed_directions,
-    structure_figures,
+    structure_stats,
     structure_sums,
 )
 from initlab_worker.training.measuring.sums import (
     DeviceSums,
-    Figures,
+    Stats,
     Sums,
     read_back,
     row_norms,
@@ -30,7 +30,7 @@ from initlab_worker.training.measuring.sums import (
 
 
 class _Stack:
-    """Layers of one shape, measured together: ResNet-32's 63 layers take the kernels of 10."""
+    """Layers of one shape, measured together: ResNet-32's 63 layers form 10 stacks."""
 
     def __init__(self, modules: Mapping[str, nn.Module], is_norm: bool) -> None:
         self._modules = modules
@@ -48,7 +48,7 @@ class _Stack:
         sums["distance"] = row_norms(matrices.flatten(1), self._initial.flatten(1))
         sums["gradient_norm"] = row_norms(self._gradients(gradients))
         if self._directions is not None:
-            sums |= structure_sums(matrices, sums["peak"], self._directions)
+            sums |= structure_sums(matrices, sums["max_abs"], self._directions)
         return sums
 
     def _gradients(self, gradients: Mapping[str, Tensor]) -> Tensor:
@@ -59,15 +59,15 @@ class _Stack:
         ]
         return (rows[0][None] if len(rows) == 1 else torch.stack(rows)).flatten(1)
 
-    def figures(self, stacked: Sums) -> Iterator[tuple[str, Figures]]:
+    def stats(self, stacked: Sums) -> Iterator[tuple[str, Stats]]:
         for row, name in enumerate(self._modules):
             sums = {key: values[row] for key, values in stacked.items()}
-            figures = {key: float(sums[key]) for key in ("distance", "gradient_norm")}
+            stats = {key: float(sums[key]) for key in ("distance", "gradient_norm")}
             if is_finite(sums):
-                figures |= distribution_figures(sums)
+                stats |= distribution_stats(sums)
                 if self._directions is not None:
-                    figures |= structure_figures(sums, figures["norm"])
-            yield name, figures
+                    stats |= structure_stats(sums, stats["norm"])
+            yield name, stats
 
 
 class Observer:
@@ -82,13 +82,13 @@ class Observer:
         self._network, self._images, self._labels = network, images, labels
         self._is_norm = {layer.layer: layer.kind == "norm" for layer in layers}
         self._units: dict[str, int] = {}
-        alike: dict[tuple[torch.Size, bool], dict[str, nn.Module]] = defaultdict(dict)
+        by_shape: dict[tuple[torch.Size, bool], dict[str, nn.Module]] = defaultdict(dict)
         for name, is_norm in self._is_norm.items():
             module = network.get_submodule(name)
-            alike[weight_of(module).shape, is_norm][name] = module
+            by_shape[weight_of(module).shape, is_norm][name] = module
             if not is_norm:
                 self._units[name] = len(weight_of(module))
-        self._stacks = [_Stack(modules, is_norm) for (_, is_norm), modules in alike.items()]
+        self._stacks = [_Stack(modules, is_norm) for (_, is_norm), modules in by_shape.items()]
         self._history = History(symmetric=list(self._units))
 
     def observe(self, epoch: int) -> tuple[list[LayerStatistics], list[Finding]]:
@@ -99,15 +99,15 @@ class Observer:
         sums = iter(
             read_back([*(stack.sums(gradients) for stack in self._stacks), *probed.values()])
         )
-        figures = dict(pair for stack in self._stacks for pair in stack.figures(next(sums)))
+        stats = dict(pair for stack in self._stacks for pair in stack.stats(next(sums)))
         for name in probed:
-            figures[name] |= probe_figures(next(sums))
-        layers = {name: LayerStatistics(**figures[name]) for name in self._is_norm}
+            stats[name] |= probe_stats(next(sums))
+        layers = {name: LayerStatistics(**stats[name]) for name in self._is_norm}
         ran = {name: layers[name] for name in probed if name in self._units}
         return list(layers.values()), self._history.update(epoch, ran, self._units)
 
     def state(self) -> bytes:
-        """What a checkpoint must keep for the findings to go on."""
+        """The findings' state, for a checkpoint."""
         return self._history.model_dump_json().encode()
 
     def restore(self, state: bytes) -> None:

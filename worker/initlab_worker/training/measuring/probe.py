@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
 
-from initlab_worker.training.measuring.sums import DeviceSums, Figures, Sums
+from initlab_worker.training.measuring.sums import DeviceSums, Stats, Sums
 
 _FLAT = math.atanh(0.99)
 """Beyond this, tanh has under 2% of its greatest slope. So has the sigmoid beyond twice this."""
@@ -71,7 +71,7 @@ class _Recorder(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
     def _activation(self, measure: Callable[[Tensor], DeviceSums], inputs: Tensor) -> None:
-        """It follows the layers that have run since the last one, and have as many units."""
+        """Assign it to the layers of its width that have run since the last activation."""
         layers = [name for name, shape in self._awaiting.items() if shape == inputs.shape[:2]]
         if layers:
             shares = measure(inputs.detach())
@@ -122,19 +122,19 @@ def weight_of(module: nn.Module) -> Tensor:
     return module.weight
 
 
-def probe_figures(sums: Sums) -> Figures:
-    """Finish one layer's sums."""
+def probe_stats(sums: Sums) -> Stats:
+    """The probe statistics of one layer from its sums."""
     values = {name: float(value) for name, value in sums.items()}
-    figures = {name: value for name, value in values.items() if name.endswith("_share")}
+    stats = {name: value for name, value in values.items() if name.endswith("_share")}
     if not math.isfinite(values["rms"]):
-        figures.clear()
-    figures |= {
+        stats.clear()
+    stats |= {
         "activation_mean": values["mean"],
         "activation_std": _std(values["rms"], values["mean"]),
     }
     if "input_rms" in values:
-        figures["signal_std"] = _std(values["input_rms"], values["shared_rms"])
-    return figures
+        stats["signal_std"] = _std(values["input_rms"], values["shared_rms"])
+    return stats
 
 
 def _std(rms: float, mean: float) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from initlab_worker.training.measuring.sums import Array, DeviceSums, Figures, Sums
+from initlab_worker.training.measuring.sums import Array, DeviceSums, Stats, Sums
 
 SAME_UNIT = 1e-4
 """Two units are copies if they differ by at most this share of their length."""
@@ -15,13 +15,13 @@ _TINY = torch.finfo(torch.float32).tiny
 
 
 def fixed_directions(fan_in: int) -> Tensor:
-    """Gaussian directions that owe nothing to a run's random streams."""
+    """Gaussian directions from a fixed seed, which leave the run's random streams alone."""
     return torch.randn(fan_in, _PROJECTIONS, generator=torch.Generator().manual_seed(0x5EED1AB))
 
 
-def structure_sums(matrices: Tensor, peaks: Tensor, directions: Tensor) -> DeviceSums:
-    """Reduce a stack of matrices. It is overwritten: scaled to ±1, so float32 holds its squares."""
-    matrices.div_(peaks.to(matrices.dtype)[:, None, None])
+def structure_sums(matrices: Tensor, max_abs: Tensor, directions: Tensor) -> DeviceSums:
+    """Reduce a stack of matrices, after scaling it to ±1 in place so that squares fit float32."""
+    matrices.div_(max_abs.to(matrices.dtype)[:, None, None])
     projections = matrices @ directions
     return {
         "projections": projections,
@@ -47,17 +47,17 @@ def _bidiagonal(matrices: Tensor, start: Tensor) -> Tensor:
     return torch.cat(lengths, dim=1)[..., 0]
 
 
-def structure_figures(sums: Sums, norm: float) -> Figures:
-    """Finish the sums of one layer whose weights are finite."""
+def structure_stats(sums: Sums, norm: float) -> Stats:
+    """The statistics of one layer from its sums. Its weights must be finite."""
     if norm == 0:
         return {"distinct_units": 1}
     return {
         "distinct_units": _distinct(sums["projections"]),
-        "stable_rank": (norm / (_greatest_singular_value(sums["bidiagonal"]) * sums["peak"])) ** 2,
+        "stable_rank": (norm / (_spectral_norm(sums["bidiagonal"]) * sums["max_abs"])) ** 2,
     }
 
 
-def _greatest_singular_value(lengths: Array) -> float:
+def _spectral_norm(lengths: Array) -> float:
     steps = np.arange(len(lengths))
     matrix = np.zeros((len(lengths) // 2, len(lengths) // 2 + 1))
     matrix[steps // 2, (steps + 1) // 2] = lengths

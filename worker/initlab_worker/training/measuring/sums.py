@@ -11,8 +11,8 @@ from torch import Tensor
 Array = NDArray[np.float64]
 DeviceSums = dict[str, Tensor]
 Sums = dict[str, Array]
-Figures = dict[str, Any]
-"""Fields of one layer's record."""
+Stats = dict[str, Any]
+"""One layer's statistics by name."""
 
 _CPU_BLOCK = 32_000
 """Values at a time. They stay in the processor's cache, and are too few for torch to share among

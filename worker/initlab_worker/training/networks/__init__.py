@@ -17,11 +17,11 @@ from initlab_worker.training import plugins
 from initlab_worker.training.networks import resnet, sequential
 from initlab_worker.training.networks.parts import construct
 
-__all__ = ["build", "rate_factors", "resnet", "sequential"]
+__all__ = ["build", "lr_factors", "resnet", "sequential"]
 
 
 class _SkipDefaults(TorchFunctionMode):
-    """In this thread, conv and linear constructors write zeros and draw nothing."""
+    """In this thread, conv and linear constructors write zeros and skip their random fill."""
 
     def __torch_function__(
         self,
@@ -38,7 +38,7 @@ class _SkipDefaults(TorchFunctionMode):
 
 
 def build(options: NetworkOptions) -> nn.Module:
-    """The network on the CPU in float32. Its weights mean nothing until it is initialized."""
+    """The network on the CPU in float32. Its weights must still be initialized."""
     if isinstance(options, PluginNetwork):
         return _from_plugin(options)
     with _SkipDefaults():
@@ -46,7 +46,7 @@ def build(options: NetworkOptions) -> nn.Module:
 
 
 def _from_plugin(options: PluginNetwork) -> nn.Module:
-    """A trial pass gives lazy layers their shapes, and catches logits that would train wrongly."""
+    """A trial forward pass gives lazy layers their shapes, and checks the shape of the logits."""
     network = plugins.call("network", options, seed=0)
     if not isinstance(network, nn.Module):
         raise Invalid(f"The plug-in {options.name} returned no torch.nn.Module.", field="network")
@@ -60,7 +60,7 @@ def _from_plugin(options: PluginNetwork) -> nn.Module:
     return network.train()
 
 
-def rate_factors(network: nn.Module) -> dict[str, float]:
+def lr_factors(network: nn.Module) -> dict[str, float]:
     """Each parameter's factor on the learning rate: its module's `rate_factor`, or else 1."""
     return {
         name: getattr(network.get_submodule(name.rpartition(".")[0]), "rate_factor", 1.0)

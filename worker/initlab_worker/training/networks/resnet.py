@@ -18,7 +18,7 @@ class Scalars(nn.Module):
 
     def __init__(self, *, multiplier: bool = False) -> None:
         super().__init__()
-        # Without dimensions, a float32 parameter does not promote bf16 activations.
+        # A 0-dimensional float32 parameter does not promote bf16 activations to float32.
         self.multiplier = nn.Parameter(torch.ones(())) if multiplier else None
         self.bias = nn.Parameter(torch.zeros(()))
 
@@ -83,7 +83,7 @@ def _shortcut(options: Residual, inputs: int, width: int, stride: int) -> nn.Mod
 
 
 class BasicBlock(nn.Module):
-    """activation(branch(x) + shortcut(x)). Initializers know a residual block by this name."""
+    """activation(branch(x) + shortcut(x)). Initializers find blocks by this class name."""
 
     def __init__(self, branch: dict[str, nn.Module], shortcut: nn.Module, act: nn.Module) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Which layers of a built-in network get a stand-in."""
+"""Which layers of a built-in network are replaced on a CPU, and by what."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from initlab_worker.training.networks.resnet import PaddedShortcut
 
 
 def supported(spec: JobSpec) -> bool:
-    """The stand-ins are shaped for oneDNN's x86 kernels, which need AVX-512 for bf16."""
+    """The swaps are designed for oneDNN's x86 kernels, which need AVX-512 for bf16."""
     if isinstance(spec.network, PluginNetwork):
         return False
     needed = ("AVX512",) if spec.precision == "bf16" else ("AVX2", "AVX512")
@@ -30,11 +30,11 @@ def _is_fusible(network: NetworkOptions) -> bool:
 
 
 @dataclass(frozen=True)
-class StandIns:
+class CpuSwaps:
     spec: JobSpec
 
     def __call__(self, name: str, module: nn.Module) -> nn.Module | None:
-        # In float32, PyTorch does not hand a single small volume to oneDNN.
+        # In float32, PyTorch does not use oneDNN for a 3D convolution of one small volume.
         batch_inner = self.spec.precision == "bf16"
         layout = layouts.HWNC if batch_inner else layouts.NHWC
         fused = _is_fusible(self.spec.network)

@@ -1,4 +1,4 @@
-"""What an initializer's function is given, and what it gives back."""
+"""The interface of an initializer's function: a `WeightLayer` in, a `Drawn` out."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ Floats = NDArray[np.float32]
 
 
 def stream(seed: int, name: str) -> np.random.Generator:
-    """The random numbers of one named part of a network, whatever its other parts draw."""
+    """A generator for one named part of a network, independent of all other parts."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(name.encode())))
 
 
@@ -67,12 +67,12 @@ class WeightLayer:
 
     @property
     def values(self) -> Floats:
-        """The weight's own memory, flat."""
+        """A flat view of the weight."""
         return self.weight.view(-1).numpy()
 
     @property
     def grouped(self) -> Tensor:
-        """The weight's own memory, shaped (groups, outputs, inputs, *kernel)."""
+        """A view of the weight, shaped (groups, outputs, inputs, *kernel)."""
         return self.weight.view(getattr(self.module, "groups", 1), -1, *self.weight.shape[1:])
 
     @property
@@ -90,12 +90,12 @@ class Drawn(NamedTuple):
 
 
 @singledispatch
-def draw(options: InitializerOptions, layer: WeightLayer) -> Drawn:
+def initialize_layer(options: InitializerOptions, layer: WeightLayer) -> Drawn:
     """Fill a layer's weights by the function that is registered for this class of options."""
-    raise NotImplementedError(f"No function draws {options.name}.")
+    raise NotImplementedError(f"No function is registered for {options.name}.")
 
 
-@draw.register
+@initialize_layer.register
 def _plugin(options: PluginInitializer, layer: WeightLayer) -> Drawn:
     drawn = plugins.call("initializer", options, layer, seed=int(layer.random.integers(2**63)))
     return drawn if isinstance(drawn, Drawn) else Drawn(options.label)

@@ -1,6 +1,6 @@
 """Everything random about an epoch, as a function of the seed and the epoch's number.
 
-So every arm of a seed sees the same batches on any device, and a checkpoint needs no random state.
+All arms of a seed thus see the same batches on any device, and checkpoints need no random state.
 """
 
 from enum import IntEnum
@@ -22,26 +22,26 @@ class Stream(IntEnum):
     OTHER = 4
 
 
-def words(seed: int, epoch: int, stream: Stream, count: int) -> NDArray[np.uint64]:
+def random_bits(seed: int, epoch: int, stream: Stream, count: int) -> NDArray[np.uint64]:
     """PCG64's raw output, which NumPy keeps the same on every platform and version."""
     sequence = np.random.SeedSequence(seed, spawn_key=(stream, epoch))
     return np.random.PCG64(sequence).random_raw(count)
 
 
-def draw_epoch(rows: NDArray[np.intp], recipe: Recipe, seed: int, epoch: int) -> Tensor:
-    """One int32 line for each image, in training order: row, top, left, mirrored, dropout key.
+def batch_plan(rows: NDArray[np.intp], recipe: Recipe, seed: int, epoch: int) -> Tensor:
+    """One int32 row per image, in training order: dataset row, top, left, mirrored, dropout key.
 
     `top` and `left` place the crop in the padded image.
     """
     count, places = len(rows), 2 * PADDING + 1
-    order = np.argsort(words(seed, epoch, Stream.ORDER, count), kind="stable")
-    top, left, mirrored = words(seed, epoch, Stream.AUGMENTATION, 3 * count).reshape(3, count)
+    order = np.argsort(random_bits(seed, epoch, Stream.ORDER, count), kind="stable")
+    top, left, mirrored = random_bits(seed, epoch, Stream.AUGMENTATION, 3 * count).reshape(3, count)
     centre = np.full(count, PADDING)
     columns = (
         rows[order],
         top % places if recipe.crop else centre,
         left % places if recipe.crop else centre,
         mirrored % 2 * recipe.flip,
-        words(seed, epoch, Stream.DROPOUT, count) >> 33,
+        random_bits(seed, epoch, Stream.DROPOUT, count) >> 33,
     )
     return torch.from_numpy(np.stack([column.astype(np.int32) for column in columns], axis=1))

@@ -1,0 +1,51 @@
+"""The CPU backend. A process trains one run at a time."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from initlab_shared.specs.jobs import JobSpec
+from initlab_worker.training.cpu.swaps import CpuSwaps, supported
+from initlab_worker.training.cpu.wide_linear import WideLinear
+from initlab_worker.training.data import DeviceDataset
+from initlab_worker.training.learner import Forward, Learner
+from initlab_worker.training.step_runner import StepRunner
+
+
+class CpuLearner(Learner):
+    """A learner with the CPU swaps. Wide linear layers apply their own optimizer step."""
+
+    def __init__(self, network: nn.Module, spec: JobSpec, data: DeviceDataset) -> None:
+        super().__init__(network, spec, data, CpuSwaps(spec))
+        self._wide = [
+            module for module in self.optimized_model.modules() if isinstance(module, WideLinear)
+        ]
+
+    def step(self, plan: Tensor, lr: Tensor, forward: Forward | None = None) -> None:
+        super().step(plan, lr, forward)
+        for layer in self._wide:
+            layer.update(self.optimizer, lr)
+
+    def load(self, state: Mapping[str, Tensor]) -> None:
+        super().load(state)
+        for layer in self._wide:
+            layer.refresh()
+
+
+class CpuBackend:
+    device = torch.device("cpu")
+
+    @contextmanager
+    def runner(
+        self, network: nn.Module, spec: JobSpec, data: DeviceDataset, similar_queued: int
+    ) -> Iterator[StepRunner]:
+        """`similar_queued` is unused: the CPU kernels are compiled once per installation."""
+        if supported(spec):
+            yield StepRunner(CpuLearner(network, spec, data), "eager with fused CPU kernels")
+        else:
+            yield StepRunner(Learner(network, spec, data), "eager")
+
+    def free_memory(self) -> None:
+        """Nothing is kept between runs."""
