@@ -1,7 +1,7 @@
 """What routes ask for: the service's parts, the caller, and common parameters."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+import json
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, Header, Path, Query, Request
 from fastapi.dependencies.models import Dependant
@@ -10,9 +10,10 @@ from pydantic import BaseModel
 from initlab_api import access
 from initlab_api.service import Service
 from initlab_shared import limits
-from initlab_shared.broker import CLASS_QUEUES
 from initlab_shared.errors import Invalid, unknown
+from initlab_shared.specs.identity import digest
 from initlab_shared.store.db.database import Database
+from initlab_shared.store.jobs.identity import JobKind
 from initlab_shared.store.search.filters import JobFilter
 from initlab_shared.store.search.paging import Paging
 from initlab_shared.store.tokens import Caller
@@ -30,15 +31,6 @@ ServiceDep = Annotated[Service, Depends(_service)]
 
 async def _database(service: ServiceDep) -> Database:
     return service.database
-
-
-async def _wake(service: ServiceDep) -> Callable[..., None]:
-    def wake(device: str | None = None) -> None:
-        """After the commit, tell the workers of a device class, or all, that there is work."""
-        queues = [CLASS_QUEUES[device]] if device in CLASS_QUEUES else CLASS_QUEUES.values()
-        service.notifier.wake(*queues)
-
-    return wake
 
 
 async def _paging(
@@ -63,7 +55,7 @@ async def analysis_filter(request: Request) -> JobFilter:
     return _filter("analysis", request)
 
 
-def _filter(kind: str, request: Request) -> JobFilter:
+def _filter(kind: JobKind, request: Request) -> JobFilter:
     """Every query parameter that the route does not declare is a filter."""
     declared = _declared(request.scope["route"].dependant)
     query = request.query_params
@@ -73,7 +65,7 @@ def _filter(kind: str, request: Request) -> JobFilter:
 
 
 async def check_parameters(request: Request) -> None:
-    """A parameter that would be ignored is an error, since the reply would look right."""
+    """Refuse unknown and repeated parameters. Ignoring them would give a plausible wrong reply."""
     query = request.query_params
     if not query:
         return
@@ -88,7 +80,7 @@ async def check_parameters(request: Request) -> None:
 
 def filter_kind(dependant: Dependant) -> str | None:
     """The kind of job that a route filters, if it does."""
-    kinds: dict[Any, str] = {job_filter: "training", analysis_filter: "analysis"}
+    kinds: dict[Any, JobKind] = {job_filter: "training", analysis_filter: "analysis"}
     found = (kinds.get(inner.call) or filter_kind(inner) for inner in dependant.dependencies)
     return next(filter(None, found), None)
 
@@ -108,18 +100,41 @@ def _declared(dependant: Dependant) -> dict[str, bool]:
 
 
 DatabaseDep = Annotated[Database, Depends(_database)]
-WakeDep = Annotated[Callable[..., None], Depends(_wake)]
 Reader = Annotated[Caller, Depends(access.reader)]
 Member = Annotated[Caller, Depends(access.member)]
 PagingDep = Annotated[Paging, Depends(_paging)]
 FilterDep = Annotated[JobFilter, Depends(job_filter)]
 AnalysisFilterDep = Annotated[JobFilter, Depends(analysis_filter)]
 IdPath = Annotated[int, Path(ge=1, le=limits.MAX_ID, description="Its id.", examples=[1])]
-IdempotencyKey = Annotated[
-    str | None,
-    Header(
-        alias="Idempotency-Key",
-        pattern=r"^[ -~]{1,200}$",
-        description="Makes a retry safe for a week: the same key gives the same outcome.",
-    ),
-]
+
+
+class Submission(NamedTuple):
+    """A POST that queues work."""
+
+    service: Service
+    caller: Caller
+    key: str | None
+    fingerprint: str
+
+
+async def _submission(
+    request: Request,
+    service: ServiceDep,
+    caller: Member,
+    key: Annotated[
+        str | None,
+        Header(
+            alias="Idempotency-Key",
+            pattern=r"^[ -~]{1,200}$",
+            description="Makes a retry safe for a week: the same key gives the same outcome.",
+        ),
+    ] = None,
+) -> Submission:
+    """The fingerprint is of the body as sent, so options that a later release adds keep it."""
+    body = json.loads(await request.body() or "null") if key else None
+    return Submission(
+        service, caller, key, digest([request.url.path, json.dumps(body, sort_keys=True)])
+    )
+
+
+SubmissionDep = Annotated[Submission, Depends(_submission)]

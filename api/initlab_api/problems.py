@@ -8,7 +8,6 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from initlab_shared.errors import InitlabError, unknown
@@ -54,7 +53,7 @@ def install(app: FastAPI) -> None:
         match error:
             case InitlabError():
                 return explain(error)
-            case RequestValidationError() | ValidationError():
+            case RequestValidationError():
                 return problem(422, fields=[_describe(one) for one in error.errors()[:_MAX_ERRORS]])
             case HTTPException():
                 return problem(error.status_code, f"{error.detail}.", headers=error.headers)
@@ -66,7 +65,6 @@ def install(app: FastAPI) -> None:
     for kind in (
         InitlabError,
         RequestValidationError,
-        ValidationError,
         HTTPException,
         *OUTAGES,
         Exception,

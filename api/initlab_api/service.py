@@ -3,7 +3,7 @@
 import threading
 from ipaddress import ip_address
 
-from initlab_shared.broker import Notifier
+from initlab_shared.broker import CLASS_QUEUES, Notifier
 from initlab_shared.process import repeat
 from initlab_shared.settings import Settings
 from initlab_shared.store import idempotency, retention, workers
@@ -33,14 +33,19 @@ class Service:
         self.notifier = Notifier(settings)
         self.stopping = threading.Event()
 
+    def notify_workers(self, device: str | None) -> None:
+        """Tell the workers of a device class, or else all workers, that there is work."""
+        queues = [CLASS_QUEUES[device]] if device in CLASS_QUEUES else CLASS_QUEUES.values()
+        self.notifier.wake(*queues)
+
     def start_periodic_tasks(self) -> None:
         lease = self.settings.lease_seconds
         LeaseWatch(self.database, lease).start(self.stopping)
-        repeat(self._tidy, min(lease, 60), self.stopping)
+        repeat(self._clean_up, min(lease, 60), self.stopping)
 
-    def _tidy(self) -> None:
+    def _clean_up(self) -> None:
         with self.database.write() as db:
             idempotency.forget_old(db)
             workers.forget_old(db)
-        # Only here: a worker with other settings must not drop what the operator means to keep.
+        # Only the API expires files, since a worker may have other retention settings.
         retention.expire(self.database, self.artifacts, self.settings)

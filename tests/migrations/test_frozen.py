@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -15,7 +16,7 @@ from initlab_api.app import create_app
 from initlab_api.service import Service
 from initlab_shared.settings import Settings
 from initlab_shared.store.db.database import Database
-from initlab_shared.store.db.revision import REVISION
+from tests.support import ROOT
 
 FROZEN = sorted(Path(__file__).parent.glob("frozen/*.json.gz"))
 
@@ -33,8 +34,11 @@ def assert_holds(new, old, at):
         assert new == old or new == pytest.approx(old), at
 
 
-def test_the_current_schema_is_frozen():
-    assert len([path for path in FROZEN if path.name.startswith(REVISION)]) == 2
+def test_every_released_schema_is_frozen():
+    released = re.findall(
+        r"Database schema \| `(\d+)`", (ROOT / "CHANGELOG.md").read_text().partition("\n## 0.")[2]
+    )
+    assert [path.name[:4] for path in FROZEN] == sorted(2 * released)
 
 
 @pytest.mark.parametrize("path", FROZEN, ids=lambda path: path.name)

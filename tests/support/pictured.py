@@ -22,10 +22,10 @@ def run_all(hand, depth=3):
         for n in range(depth)
     ]
     while held := hand.claim():
-        diverges = held.spec["initializer"]["name"] == "normal"
+        diverges = held.stored_spec["initializer"]["name"] == "normal"
         with hand.database.write() as db:
-            for epoch in range(2 if diverges else held.spec["recipe"]["epochs"] + 1):
-                result = _epoch(held.spec, epoch, depth, lost=diverges and epoch == 1)
+            for epoch in range(2 if diverges else held.stored_spec["recipe"]["epochs"] + 1):
+                result = _epoch(held.stored_spec, epoch, depth, lost=diverges and epoch == 1)
                 transitions.record_epoch(db, held, result, PROVENANCE, None if epoch else layers)
             transitions.finish(db, held, "diverged" if diverges else "succeeded")
 

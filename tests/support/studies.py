@@ -44,8 +44,8 @@ def train(hand, curve=steady, jobs=None, provenance=PROVENANCE):
     with hand.database.write() as db:
         while len(specs) != jobs and (best := queue.best(db, hand.profile)):
             held = transitions.claim(db, best, hand.profile.id, hand.lease)
-            specs.append(held.spec)
-            points = curve(held.spec)
+            specs.append(held.stored_spec)
+            points = curve(held.stored_spec)
             for epoch, point in enumerate(points or []):
                 figures = point if isinstance(point, dict) else {"accuracy": point or 0.3}
                 result = epoch_result(

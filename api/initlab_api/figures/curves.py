@@ -4,8 +4,8 @@ from initlab_api.figures import lines
 from initlab_api.figures.chart import Chart, tooltip
 from initlab_api.figures.intervals import MAX_GROUPS
 from initlab_api.figures.study import Study
-from initlab_api.figures.style import Spec, name_of, unit_of
-from initlab_shared.comparison.formatting import rounded
+from initlab_api.figures.style import Spec, name_of
+from initlab_shared.comparison.formatting import rounded, unit_of
 from initlab_shared.schemas.comparisons import GroupCurves
 
 

@@ -48,7 +48,7 @@ def _by_depth(study: Study, statistic: str, title: str) -> Spec:
 
 def heatmap(study: Study) -> Spec:
     chart, statistic = Chart(study.options), study.options.statistic
-    planned = range(study.first_group()[1].recipe["epochs"] + 1)
+    planned = range(study.first_group()[1].spec.recipe.epochs + 1)
     epochs = chart.some(planned, _MAX_EPOCHS, "epochs")
     group = study.layers(statistic, epochs)
     names, rows = _rows(study, group, statistic)

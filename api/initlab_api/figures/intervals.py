@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from initlab_api.figures.chart import Chart, number, tooltip, wrap
 from initlab_api.figures.study import Study
-from initlab_api.figures.style import CHARACTER_WIDTH, UNITS, Spec, Unit, colour, name_of
-from initlab_shared.comparison.formatting import fixed, rounded
+from initlab_api.figures.style import CHARACTER_WIDTH, Spec, colour, name_of
+from initlab_shared.comparison.formatting import UNITS, Unit, fixed, rounded
 from initlab_shared.schemas.comparisons import ArmResult, Comparison, GroupResult
 
 MAX_GROUPS = 12

@@ -3,8 +3,8 @@
 from initlab_api.figures import lines
 from initlab_api.figures.chart import Chart, side_by_side, tooltip
 from initlab_api.figures.study import Study
-from initlab_api.figures.style import UNITS, Spec, colour
-from initlab_shared.comparison.formatting import rounded
+from initlab_api.figures.style import Spec, colour
+from initlab_shared.comparison.formatting import UNITS, rounded
 from initlab_shared.store.search import measurements
 
 _DASHES = {"test": [1, 0], "train": [6, 4], "validation": [2, 2]}
@@ -18,7 +18,7 @@ def curves(study: Study) -> Spec:
     epochs = measurements.epochs(study.db, [run.job_id])[run.job_id]
     splits = [split for split in _DASHES if any(e[f"{split}_accuracy"] is not None for e in epochs)]
     columns, width = chart.grid(2, least=250)
-    x = lines.whole_numbers("epoch", "Epoch", 0, group.recipe["epochs"], width)
+    x = lines.whole_numbers("epoch", "Epoch", 0, group.spec.recipe.epochs, width)
     tint = colour(study.labels.index(arm.label))
     panels = []
     for kind in ("accuracy", "loss"):

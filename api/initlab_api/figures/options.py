@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from initlab_shared.specs.questions import ComparisonQuestion, EpochNumber, Question, Statistic
+from initlab_shared.schemas.questions import ComparisonQuestion, EpochNumber, Question, Statistic
 
 
 class ChartOptions(Question):

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from initlab_api.figures.chart import chosen
 from initlab_api.figures.options import ExperimentOptions, JobOptions
-from initlab_shared.comparison import runs
+from initlab_shared.comparison import loading
 from initlab_shared.comparison.compare import compare
 from initlab_shared.comparison.curves import mean_curves
 from initlab_shared.comparison.groups import headings
@@ -21,9 +21,10 @@ from initlab_shared.schemas.comparisons import (
     GroupLayers,
     MeanCurves,
 )
+from initlab_shared.schemas.questions import LayersQuestion
 from initlab_shared.schemas.results import WITH_RESULT, State
-from initlab_shared.specs.labels import arm_label
-from initlab_shared.specs.questions import LayersQuestion
+from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.stored import read_spec
 from initlab_shared.store.experiments import queries
 from initlab_shared.store.search import listing
 
@@ -41,25 +42,21 @@ class Study:
 
     @classmethod
     def of_experiment(cls, db: Connection, id: int, options: ExperimentOptions) -> Self:
-        selection = runs.of_experiment(db, id)
-        labels = _labels(db, id)
+        selection = loading.of_experiment(db, id)
+        labels = queries.find(db, id).grid.labels
         chosen(labels, options.arm, "arm")
         return cls(db, selection, labels, options)
 
     @classmethod
     def of_job(cls, db: Connection, id: int, options: JobOptions) -> Self:
         """A job in an experiment has the label and colour of its arm there."""
-        job = listing.one(db, "training", id, viewer="")
-        spec = job["spec"]
-        request = next((each for each in job["requests"] if each["experiment_id"]), None)
-        label = request["label"] if request else arm_label(spec["initializer"])
-        labels = _labels(db, request["experiment_id"]) if request else [label]
+        job = listing.find(db, "training", id)
+        spec = read_spec(JobSpec, job.spec)
+        label, labels = queries.arm_of(db, id) or (job.label, [job.label])
         # A comparison ignores the epochs of a failed or cancelled job. Its own figures show them.
-        state: State = job["state"] if job["state"] in WITH_RESULT else "running"
-        run = Run(id, spec["seed"], state, job["epoch"])
-        arm = Arm(label, spec["initializer"], [run])
-        group = Group(spec["network"], spec["recipe"], spec["dataset"], [arm])
-        return cls(db, Selection([group], label), labels, ExperimentOptions(**dict(options)))
+        state: State = job.state if job.state in WITH_RESULT else "running"
+        group = Group(spec, [Arm(label, spec, [Run(id, spec.seed, state, job.epoch)])])
+        return cls(db, Selection([group]), labels, ExperimentOptions(**dict(options)))
 
     def group_labels(self) -> list[str]:
         return [heading.label for heading in headings(self.selection.groups)]
@@ -84,7 +81,7 @@ class Study:
     def layers(self, statistic: str, epochs: list[int]) -> GroupLayers:
         label, group = self.first_group()
         question = LayersQuestion(statistic=[statistic], epoch=epochs)
-        (found,) = mean_layers(self.db, Selection([group], None), question).groups
+        (found,) = mean_layers(self.db, Selection([group]), question).groups
         found.label = label
         return found
 
@@ -94,7 +91,3 @@ class Study:
 
     def shown(self, arms: list[AnyArm]) -> list[AnyArm]:
         return [arm for arm in arms if not self.options.arm or arm.label in self.options.arm]
-
-
-def _labels(db: Connection, experiment_id: int) -> list[str]:
-    return [arm["label"] for arm in queries.find(db, experiment_id).grid["initializers"]]

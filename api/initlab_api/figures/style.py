@@ -74,22 +74,3 @@ def name_of(field: str) -> str:
         _STATISTICS.get(field)
         or field.replace("train_", "training ").replace("_", " ").capitalize()
     )
-
-
-@dataclass(frozen=True)
-class Unit:
-    factor: int
-    of_value: str
-    of_difference: str
-    decimals: int
-
-
-UNITS = {
-    "accuracy": Unit(100, "%", "points", 2),
-    "loss": Unit(1, "nats", "nats", 3),
-    "epochs": Unit(1, "epochs", "epochs", 1),
-}
-
-
-def unit_of(score: str) -> Unit:
-    return UNITS[score.partition("_")[2]]

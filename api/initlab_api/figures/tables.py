@@ -3,62 +3,30 @@
 from collections.abc import Iterable
 
 from initlab_api.figures.study import Study
-from initlab_api.figures.style import UNITS, Unit, name_of, unit_of
+from initlab_api.figures.style import name_of
 from initlab_api.figures.trained import Trained
-from initlab_shared.comparison.formatting import MISSING, fixed, interval, significant
-from initlab_shared.schemas.comparisons import ArmResult
-from initlab_shared.schemas.figures import Column, ColumnKind, Table
+from initlab_shared.comparison.formatting import (
+    MISSING,
+    fixed,
+    significant,
+    unit_of,
+)
+from initlab_shared.comparison.table import comparison_table
+from initlab_shared.schemas.figures import Column, Table
 from initlab_shared.schemas.results import SCORES
 from initlab_shared.store.search import measurements
 
-_KINDS: dict[str, ColumnKind] = {
-    "Group": "group",
-    "Arm": "arm",
-    "Verdict": "verdict",
-    **dict.fromkeys(("Layer", "Kind", "Tail"), "text"),
-}
+_TEXT_COLUMNS = ("Layer", "Kind", "Tail")
 
 
 def comparison(study: Study) -> Table:
+    """A downloaded table stands alone, so its caption has the notes too."""
     found = study.comparison()
-    unit, several = UNITS[found.unit], len(found.groups) > 1
-    titles = [
-        *["Group"] * several,
-        *("Arm", "Runs", "Diverged", f"Mean ({unit.of_value})", "Std", "Training loss"),
-        *(f"Difference ({unit.of_difference})", "95% interval", "Wins", "Adjusted p", "Verdict"),
-    ]
-    rows = [
-        [*[group.label] * several, *_result(arm, unit), *_contrast(arm, unit, found.baseline)]
-        for group in found.groups
-        for arm in study.shown(group.arms)
-    ]
-    where = "" if several else f" for {found.groups[0].label}"
-    caption = (
-        f"{found.description[0].upper()}{found.description[1:]}{where}, against {found.baseline}. "
-        f"Holm's correction of p covers {found.contrasts} contrast{'s' * (found.contrasts != 1)}; "
-        "the intervals are not corrected."
-    )
-    return _table(" ".join([caption, *found.notes]), titles, rows)
-
-
-def _result(arm: ArmResult, unit: Unit) -> list[str]:
-    mean = fixed(arm.mean, unit.decimals, unit.factor)
-    if arm.survivors_mean is not None and (arm.diverged or arm.mean is None):
-        mean += f" (survivors {fixed(arm.survivors_mean, unit.decimals, unit.factor)})"
-    std = fixed(arm.std, unit.decimals, unit.factor)
-    return [arm.label, str(arm.n), str(arm.diverged), mean, std, fixed(arm.train_loss, 3)]
-
-
-def _contrast(arm: ArmResult, unit: Unit, baseline: str | None) -> list[str]:
-    if (contrast := arm.vs_baseline) is None:
-        return ["", "", "", "", "baseline" if arm.label == baseline else ""]
-    return [
-        fixed(contrast.difference, unit.decimals, unit.factor, "+"),
-        interval(contrast.ci, unit.decimals, unit.factor, "+"),
-        f"{contrast.wins} of {contrast.pairs}",
-        significant(contrast.p_adjusted, 2),
-        contrast.verdict,
-    ]
+    for group in found.groups:
+        group.arms = study.shown(group.arms)
+    table = comparison_table(found)
+    table.caption = " ".join([table.caption, *found.notes])
+    return table
 
 
 def weights(study: Study) -> Table:
@@ -118,5 +86,7 @@ def fits(trained: Trained) -> Table:
 
 
 def _table(caption: str, titles: Iterable[str], rows: list[list[str]]) -> Table:
-    columns = [Column(title=title, kind=_KINDS.get(title, "number")) for title in titles]
+    columns = [
+        Column(title=title, kind="text" if title in _TEXT_COLUMNS else "number") for title in titles
+    ]
     return Table(caption=caption, columns=columns, rows=rows)

@@ -3,27 +3,28 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Response
-from sqlalchemy import Connection
 
 from initlab_api.dependencies import (
     AnalysisFilterDep,
     DatabaseDep,
-    IdempotencyKey,
     IdPath,
-    Member,
     PagingDep,
     Reader,
-    WakeDep,
+    SubmissionDep,
 )
 from initlab_api.replies import reply
-from initlab_api.routes import lifecycle
+from initlab_api.routes.lifecycle import Resource
 from initlab_shared.schemas.base import Page
 from initlab_shared.schemas.jobs import Analysis, AnalysisSummary, SubmittedAnalysis
 from initlab_shared.specs.analyses import AnalysisRequest
 from initlab_shared.store.jobs import analyses, submissions
+from initlab_shared.store.jobs.lifecycle import Jobs
 from initlab_shared.store.search import listing
 
 router = APIRouter(tags=["analyses"])
+_ANALYSES = Resource(
+    "analysis", "/v1/analyses", Jobs("analysis"), AnalysisSummary, SubmittedAnalysis
+)
 
 _EXAMPLES: dict[str, Any] = {
     "hub": {
@@ -40,18 +41,11 @@ _EXAMPLES: dict[str, Any] = {
 @router.post("/v1/analyses", response_model=SubmittedAnalysis, status_code=202)
 def submit_analysis(
     request: Annotated[AnalysisRequest, Body(openapi_examples=_EXAMPLES)],
-    caller: Member,
-    database: DatabaseDep,
-    wake: WakeDep,
-    key: IdempotencyKey = None,
+    submission: SubmissionDep,
 ) -> Response:
     """Describe trained weights, layer by layer, and test them for a power law."""
-
-    def place(db: Connection) -> tuple[int, bool]:
-        columns = submissions.prepare_analysis(db, request.spec())
-        return submissions.submit(db, caller.owner, columns, request, request.force)
-
-    return lifecycle.accept(database, wake, caller, "analysis", place, key, request)
+    owner = submission.caller.owner
+    return _ANALYSES.accept(submission, lambda db: submissions.submit(db, owner, request))
 
 
 @router.get("/v1/analyses", response_model=Page[AnalysisSummary])
@@ -60,15 +54,15 @@ def list_analyses(
 ) -> Response:
     """Analyses that match every filter, without their results."""
     with database.read() as db:
-        return reply(listing.many(db, chosen, paging, caller.owner))
+        return reply(listing.many(db, chosen, paging, caller))
 
 
 @router.get("/v1/analyses/{id}", response_model=Analysis)
 def get_analysis(id: IdPath, caller: Reader, database: DatabaseDep) -> Response:
     """An analysis, with its layers once it has succeeded."""
     with database.read() as db:
-        view = listing.one(db, "analysis", id, caller.owner)
+        view = listing.one(db, "analysis", id, caller)
         return reply(view | (analyses.result(db, id) or {"layers": [], "sha256": None}))
 
 
-lifecycle.add_routes(router, "analysis", AnalysisSummary, SubmittedAnalysis)
+_ANALYSES.add_routes(router)

@@ -6,12 +6,12 @@ from fastapi import APIRouter, Query, Response
 
 from initlab_api.dependencies import DatabaseDep, FilterDep, IdPath
 from initlab_api.replies import reply
-from initlab_shared.comparison import runs
+from initlab_shared.comparison import loading
 from initlab_shared.comparison.compare import compare
 from initlab_shared.comparison.curves import mean_curves
 from initlab_shared.comparison.layers import mean_layers
 from initlab_shared.schemas.comparisons import Comparison, MeanCurves, MeanLayers
-from initlab_shared.specs.questions import ComparisonQuestion, CurvesQuestion, LayersQuestion
+from initlab_shared.schemas.questions import ComparisonQuestion, CurvesQuestion, LayersQuestion
 
 router = APIRouter(tags=["comparisons"])
 
@@ -24,39 +24,39 @@ LayersQuery = Annotated[LayersQuestion, Query()]
 def compare_experiment(id: IdPath, question: ComparisonQuery, database: DatabaseDep) -> Response:
     """Each arm against the baseline, with a verdict once their planned seeds have ended."""
     with database.read() as db:
-        return reply(compare(db, runs.of_experiment(db, id), question))
+        return reply(compare(db, loading.of_experiment(db, id), question))
 
 
 @router.get("/v1/experiments/{id}/curves", response_model=MeanCurves)
 def get_experiment_curves(id: IdPath, question: CurvesQuery, database: DatabaseDep) -> Response:
     """Each arm's mean curves, and its differences from the baseline, with 95% bands."""
     with database.read() as db:
-        return reply(mean_curves(db, runs.of_experiment(db, id), question))
+        return reply(mean_curves(db, loading.of_experiment(db, id), question))
 
 
 @router.get("/v1/experiments/{id}/layers", response_model=MeanLayers)
 def get_experiment_layers(id: IdPath, question: LayersQuery, database: DatabaseDep) -> Response:
     """Each arm's layer statistics by layer and epoch, averaged over its seeds."""
     with database.read() as db:
-        return reply(mean_layers(db, runs.of_experiment(db, id), question))
+        return reply(mean_layers(db, loading.of_experiment(db, id), question))
 
 
 @router.get("/v1/comparisons", response_model=Comparison)
 def compare_jobs(chosen: FilterDep, question: ComparisonQuery, database: DatabaseDep) -> Response:
     """The jobs that match every filter, sorted into groups and arms and set against a baseline."""
     with database.read() as db:
-        return reply(compare(db, runs.of_jobs(db, chosen), question))
+        return reply(compare(db, loading.of_jobs(db, chosen), question))
 
 
 @router.get("/v1/comparisons/curves", response_model=MeanCurves)
 def get_mean_curves(chosen: FilterDep, question: CurvesQuery, database: DatabaseDep) -> Response:
     """Mean curves with 95% bands, for each arm of the jobs that match every filter."""
     with database.read() as db:
-        return reply(mean_curves(db, runs.of_jobs(db, chosen), question))
+        return reply(mean_curves(db, loading.of_jobs(db, chosen), question))
 
 
 @router.get("/v1/comparisons/layers", response_model=MeanLayers)
 def get_mean_layers(chosen: FilterDep, question: LayersQuery, database: DatabaseDep) -> Response:
     """Layer statistics averaged over seeds, for each arm of the jobs that match every filter."""
     with database.read() as db:
-        return reply(mean_layers(db, runs.of_jobs(db, chosen), question))
+        return reply(mean_layers(db, loading.of_jobs(db, chosen), question))

@@ -1,6 +1,7 @@
-"""A job's live events. One poller serves all open streams, so their number costs no queries."""
+"""A job's live events. One poller serves all open streams, so more streams add no queries."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,7 @@ from initlab_shared.store.db.database import OUTAGES
 from initlab_shared.store.search import listing, measurements
 from initlab_shared.store.search.listing import View
 
+log = logging.getLogger(__name__)
 router = APIRouter(tags=["jobs"])
 
 _POLL_SECONDS = 0.25
@@ -67,12 +69,18 @@ class Watcher:
             await changed.wait()
 
     async def poll(self) -> None:
+        failing = False
         while not self._service.stopping.is_set():
             self._joined.clear()
             if self._streams:
                 known = {job_id: self._latest.get(job_id) for job_id in self._streams}
-                with suppress(*OUTAGES):
+                try:
                     self._publish(await run_in_threadpool(self._read, known))
+                    failing = False
+                except Exception as error:  # Every open stream depends on this loop.
+                    if not failing and not isinstance(error, OUTAGES):
+                        log.exception("The event poller failed, and will keep trying")
+                    failing = True
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._joined.wait(), _POLL_SECONDS)
         for changed in self._changed.values():

@@ -1,27 +1,27 @@
 """Submitting, finding and changing experiments."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Response
-from sqlalchemy import Connection
 
-from initlab_api.dependencies import DatabaseDep, IdempotencyKey, IdPath, Member, WakeDep
+from initlab_api.dependencies import DatabaseDep, IdPath, Reader, SubmissionDep
 from initlab_api.replies import reply
+from initlab_api.routes.lifecycle import Resource
 from initlab_shared.schemas.base import Page
 from initlab_shared.schemas.experiments import (
     Experiment,
+    ExperimentQuery,
     ExperimentSummary,
     Plan,
     SubmittedExperiment,
 )
 from initlab_shared.specs.experiments import ExperimentEdit, ExperimentRequest, Extension
-from initlab_shared.store import idempotency
-from initlab_shared.store.db.database import Database
 from initlab_shared.store.experiments import lifecycle, queries
-from initlab_shared.store.tokens import Caller
 
 router = APIRouter(tags=["experiments"])
+_EXPERIMENTS = Resource(
+    "experiment", "/v1/experiments", lifecycle, Experiment, SubmittedExperiment, ExperimentEdit
+)
 
 DryRun = Annotated[bool, Query(description="Create nothing, and say what it would take.")]
 
@@ -63,49 +63,32 @@ _EXTENSIONS: dict[str, Any] = {
 )
 def submit_experiment(
     request: Annotated[ExperimentRequest, Body(openapi_examples=_GRIDS)],
-    caller: Member,
+    submission: SubmissionDep,
     database: DatabaseDep,
-    wake: WakeDep,
     dry_run: DryRun = False,
-    key: IdempotencyKey = None,
 ) -> Response:
     """Queue a job for each network, recipe, initializer and seed, reusing those that exist."""
+    caller = submission.caller
     if dry_run:
         with database.write() as db:
             return reply(lifecycle.plan(db, caller.owner, request))
-    asked = ["experiment", request.model_dump()]
-    return _accept(
-        database, wake, caller, key, asked, lambda db: lifecycle.create(db, caller.owner, request)
-    )
+    return _EXPERIMENTS.accept(submission, lambda db: lifecycle.create(db, caller.owner, request))
 
 
 @router.get("/v1/experiments", response_model=Page[ExperimentSummary])
 def list_experiments(
-    query: Annotated[queries.ExperimentQuery, Query()], database: DatabaseDep
+    query: Annotated[ExperimentQuery, Query()], caller: Reader, database: DatabaseDep
 ) -> Response:
     """Experiments that match every filter, newest first."""
     with database.read() as db:
-        return reply(queries.page(db, query))
+        return reply(queries.page(db, caller, query))
 
 
 @router.get("/v1/experiments/{id}", response_model=Experiment)
-def get_experiment(id: IdPath, database: DatabaseDep) -> Response:
+def get_experiment(id: IdPath, caller: Reader, database: DatabaseDep) -> Response:
     """An experiment's grid, progress and jobs."""
     with database.read() as db:
-        return reply(queries.describe(db, id))
-
-
-@router.patch("/v1/experiments/{id}", response_model=Experiment)
-def edit_experiment(
-    id: IdPath,
-    changes: Annotated[ExperimentEdit, Body(examples=[{"name": "pilot", "priority": 5}])],
-    caller: Member,
-    database: DatabaseDep,
-) -> Response:
-    """Change its name, tags, notes, priority or baseline."""
-    with database.write() as db:
-        lifecycle.edit(db, caller, id, changes)
-        return reply(queries.describe(db, id))
+        return reply(queries.describe(db, caller, id))
 
 
 @router.post(
@@ -117,63 +100,16 @@ def edit_experiment(
 def extend_experiment(
     id: IdPath,
     more: Annotated[Extension, Body(openapi_examples=_EXTENSIONS)],
-    caller: Member,
+    submission: SubmissionDep,
     database: DatabaseDep,
-    wake: WakeDep,
     dry_run: DryRun = False,
-    key: IdempotencyKey = None,
 ) -> Response:
     """Add seeds or arms. Seeds added once a result exists count as another look, which raises p."""
+    caller = submission.caller
     if dry_run:
         with database.write() as db:
             return reply(lifecycle.plan_extension(db, caller, id, more))
-    asked = ["extend", id, more.model_dump()]
-    return _accept(
-        database, wake, caller, key, asked, lambda db: lifecycle.extend(db, caller, id, more)
-    )
+    return _EXPERIMENTS.accept(submission, lambda db: lifecycle.extend(db, caller, id, more))
 
 
-@router.post("/v1/experiments/{id}/cancel", response_model=Experiment)
-def cancel_experiment(id: IdPath, caller: Member, database: DatabaseDep) -> Response:
-    """Withdraw from the jobs that have not ended. Each stops unless someone else wants it."""
-    with database.write() as db:
-        lifecycle.cancel(db, caller, id)
-        return reply(queries.describe(db, id))
-
-
-@router.post("/v1/experiments/{id}/retry", response_model=SubmittedExperiment, status_code=202)
-def retry_experiment(
-    id: IdPath, caller: Member, database: DatabaseDep, wake: WakeDep, key: IdempotencyKey = None
-) -> Response:
-    """Ask again for the jobs that failed or were cancelled. Diverged ones are results, and stay."""
-    return _accept(
-        database, wake, caller, key, ["retry", id], lambda db: lifecycle.retry(db, caller, id)
-    )
-
-
-@router.delete("/v1/experiments/{id}", status_code=204)
-def delete_experiment(id: IdPath, caller: Member, database: DatabaseDep) -> None:
-    """Delete it. Its jobs and their results go too, unless someone else asked for them."""
-    with database.write() as db:
-        lifecycle.remove(db, caller, id)
-
-
-def _accept(
-    database: Database,
-    wake: Callable[..., None],
-    caller: Caller,
-    key: str | None,
-    asked: object,
-    act: Callable[[Connection], lifecycle.Outcome],
-) -> Response:
-    with database.write() as db:
-        experiment_id, placed = idempotency.once(db, caller.owner, key, asked, lambda: [*act(db)])
-        view = SubmittedExperiment(
-            **dict(queries.describe(db, experiment_id)),
-            new_job_ids=[job_id for job_id, reused in placed if not reused],
-            reused_job_ids=[job_id for job_id, reused in placed if reused],
-        )
-        device = queries.settled(db, experiment_id)["device"]
-    if view.progress.queued:
-        wake(device)
-    return reply(view, 202, {"Location": f"/v1/experiments/{experiment_id}"})
+_EXPERIMENTS.add_routes(router)

@@ -8,19 +8,21 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query
 from fastapi.responses import StreamingResponse
+from initlab_shared.specs.questions import COMMA_SEPARATED, EpochNumber
 
 from initlab_api.dependencies import DatabaseDep, FilterDep, Reader
 from initlab_api.replies import to_json
 from initlab_api.routes.measurements import EPOCHS_ON_A_PAGE
 from initlab_shared.errors import Invalid
 from initlab_shared.schemas.rows import COLUMNS, JOB_KEYS, TableName, flatten
-from initlab_shared.specs.labels import arm_label, network_label
-from initlab_shared.specs.questions import COMMA_SEPARATED, EpochNumber
+from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.stored import read_spec
 from initlab_shared.store.db.database import Database
 from initlab_shared.store.search import listing, measurements
 from initlab_shared.store.search.filters import JobFilter
 from initlab_shared.store.search.listing import View
 from initlab_shared.store.search.paging import Paging
+from initlab_shared.store.tokens import Caller
 
 router = APIRouter(tags=["results"])
 
@@ -49,7 +51,7 @@ def export(
     """
     if epoch and table == "jobs":
         raise Invalid("A job's row has its latest epoch. Filter by last_epoch.", field="epoch")
-    pages = _pages(database, chosen, caller.owner)
+    pages = _pages(database, chosen, caller)
     # The first page is read now, so that a bad filter is an error and not an empty file.
     batches = _ROWS[table](database, chain([next(pages)], pages), set(epoch or ()))
     if format == "csv":
@@ -63,23 +65,14 @@ def export(
 Batches = Iterator[list[View]]
 
 
-def _pages(database: Database, chosen: JobFilter, viewer: str) -> Batches:
+def _pages(database: Database, chosen: JobFilter, viewer: Caller) -> Batches:
     cursor = None
     while True:
         with database.read() as db:
             page = listing.many(db, chosen, Paging(_JOBS_AT_ONCE, "id", cursor), viewer)
-        yield [job | {"arm": _arm(job, chosen)} for job in page["items"]]
+        yield [job | {"arm": job["label"]} for job in page["items"]]
         if (cursor := page["next_cursor"]) is None:
             return
-
-
-def _arm(job: View, chosen: JobFilter) -> str:
-    """The label in the experiment that is exported, or else the initializer and its options."""
-    asked = chosen.given.get("experiment", [])
-    labels = (
-        r["label"] for r in job["requests"] if r["label"] and str(r["experiment_id"]) in asked
-    )
-    return next(labels, None) or arm_label(job["spec"]["initializer"])
 
 
 def _epochs(database: Database, pages: Batches, only: set[int]) -> Batches:
@@ -109,7 +102,7 @@ _ROWS: dict[str, Callable[[Database, Batches, set[int]], Batches]] = {
 
 def _keys(job: View) -> View:
     spec = job["spec"]
-    names = network_label(spec["network"]), spec["initializer"]["name"], job["arm"]
+    names = read_spec(JobSpec, spec).network.label, spec["initializer"]["name"], job["arm"]
     values = (job["id"], job["state"], *names, spec["recipe"]["learning_rate"], spec["seed"])
     return dict(zip(JOB_KEYS, values, strict=True))
 

@@ -3,27 +3,26 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Response
-from sqlalchemy import Connection
 
 from initlab_api.dependencies import (
     DatabaseDep,
     FilterDep,
-    IdempotencyKey,
     IdPath,
-    Member,
     PagingDep,
     Reader,
-    WakeDep,
+    SubmissionDep,
 )
 from initlab_api.replies import reply
-from initlab_api.routes import lifecycle
+from initlab_api.routes.lifecycle import Resource
 from initlab_shared.schemas.base import Page
 from initlab_shared.schemas.jobs import Job, SubmittedJob
 from initlab_shared.specs.jobs import JobRequest
 from initlab_shared.store.jobs import submissions
+from initlab_shared.store.jobs.lifecycle import Jobs
 from initlab_shared.store.search import listing
 
 router = APIRouter(tags=["jobs"])
+_JOBS = Resource("job", "/v1/jobs", Jobs("training"), Job, SubmittedJob)
 
 _EXAMPLES: dict[str, Any] = {
     "trial": {
@@ -46,20 +45,11 @@ _EXAMPLES: dict[str, Any] = {
 @router.post("/v1/jobs", response_model=SubmittedJob, status_code=202)
 def submit_job(
     request: Annotated[JobRequest, Body(openapi_examples=_EXAMPLES)],
-    caller: Member,
-    database: DatabaseDep,
-    wake: WakeDep,
-    key: IdempotencyKey = None,
+    submission: SubmissionDep,
 ) -> Response:
     """Queue a run, or join the identical one that is queued, running or has a result."""
-
-    def place(db: Connection) -> tuple[int, bool]:
-        spec = request.spec()
-        (columns,) = submissions.prepare(db, [spec])
-        submissions.keep_analyses(db, caller.owner, [spec])
-        return submissions.submit(db, caller.owner, columns, request, request.force)
-
-    return lifecycle.accept(database, wake, caller, "training", place, key, request)
+    owner = submission.caller.owner
+    return _JOBS.accept(submission, lambda db: submissions.submit(db, owner, request))
 
 
 @router.get("/v1/jobs", response_model=Page[Job])
@@ -68,14 +58,14 @@ def list_jobs(
 ) -> Response:
     """Jobs that match every filter, newest first unless sorted."""
     with database.read() as db:
-        return reply(listing.many(db, chosen, paging, caller.owner))
+        return reply(listing.many(db, chosen, paging, caller))
 
 
 @router.get("/v1/jobs/{id}", response_model=Job)
 def get_job(id: IdPath, caller: Reader, database: DatabaseDep) -> Response:
     """A job's state, spec, latest scores, findings and provenance."""
     with database.read() as db:
-        return reply(listing.one(db, "training", id, caller.owner))
+        return reply(listing.one(db, "training", id, caller))
 
 
-lifecycle.add_routes(router, "training", Job, SubmittedJob)
+_JOBS.add_routes(router)

@@ -1,77 +1,79 @@
-"""The routes that jobs and analyses have in common: submit, edit, cancel, retry and delete."""
+"""What jobs, analyses and experiments have in common: submit, edit, cancel, retry and delete."""
 
 from collections.abc import Callable
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any, Protocol
 
 from fastapi import APIRouter, Body, Response
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from initlab_api.dependencies import DatabaseDep, IdPath, Member, WakeDep
+from initlab_api.dependencies import DatabaseDep, IdPath, Member, Submission, SubmissionDep
 from initlab_api.replies import reply
 from initlab_shared.specs.jobs import Edit
-from initlab_shared.store import idempotency
-from initlab_shared.store.db.database import Database
-from initlab_shared.store.jobs import requests
-from initlab_shared.store.search import listing
+from initlab_shared.store.idempotency import idempotent
+from initlab_shared.store.jobs.submissions import Receipt
 from initlab_shared.store.tokens import Caller
 
-_COLLECTIONS = {"training": "/v1/jobs", "analysis": "/v1/analyses"}
+
+class Store(Protocol):
+    def describe(self, db: Connection, caller: Caller, id: int) -> dict[str, Any]: ...
+    def device(self, db: Connection, id: int) -> str | None: ...
+    def edit(self, db: Connection, caller: Caller, id: int, changes: Any) -> None: ...
+    def cancel(self, db: Connection, caller: Caller, id: int) -> None: ...
+    def retry(self, db: Connection, caller: Caller, id: int) -> Receipt: ...
+    def remove(self, db: Connection, caller: Caller, id: int) -> None: ...
 
 
-def accept(
-    database: Database,
-    wake: Callable[..., None],
-    caller: Caller,
-    kind: str,
-    place: Callable[[Connection], tuple[int, bool]],
-    key: str | None = None,
-    request: BaseModel | None = None,
-) -> Response:
-    """Commit what `place` queues, and only then tell the workers."""
-    with database.write() as db:
-        asked = request and request.model_dump()
-        job_id, reused = idempotency.once(db, caller.owner, key, asked, lambda: place(db))
-        view = listing.one(db, kind, job_id, caller.owner)
-    if view["state"] == "queued":
-        wake(view["spec"].get("device"))
-    return reply(view | {"reused": reused}, 202, {"Location": f"{_COLLECTIONS[kind]}/{job_id}"})
+@dataclass(frozen=True)
+class Resource:
+    noun: str
+    collection: str
+    store: Store
+    view: type[BaseModel]
+    submitted: type[BaseModel]
+    changes: type[Edit] = Edit
 
+    def accept(self, submission: Submission, act: Callable[[Connection], Receipt]) -> Response:
+        """Commit what `act` queues, and only then notify the workers."""
+        service, caller, key, fingerprint = submission
+        with service.database.write() as db:
+            id, fields = idempotent(db, caller.owner, key, fingerprint, lambda: act(db))
+            view, device = self.store.describe(db, caller, id), self.store.device(db, id)
+        if view["state"] in ("queued", "running"):
+            service.notify_workers(device)
+        return reply(view | fields, 202, {"Location": f"{self.collection}/{id}"})
 
-def add_routes(
-    router: APIRouter, kind: str, view: type[BaseModel], submitted: type[BaseModel]
-) -> None:
-    one, noun = f"{_COLLECTIONS[kind]}/{{id}}", listing.NOUNS[kind]
+    def add_routes(self, router: APIRouter) -> None:
+        one, noun, store = f"{self.collection}/{{id}}", self.noun, self.store
+        body: Any = Annotated[self.changes, Body(examples=[{"name": "pilot", "tags": ["keep"]}])]
 
-    @router.patch(one, response_model=view, name=f"edit_{noun}")
-    def edit(
-        id: IdPath,
-        changes: Annotated[Edit, Body(examples=[{"name": "baseline", "tags": ["keep"]}])],
-        caller: Member,
-        database: DatabaseDep,
-    ) -> Response:
-        """Change the name, tags, notes or priority of your request."""
-        with database.write() as db:
-            requests.edit(db, caller, kind, id, changes)
-            return reply(listing.one(db, kind, id, caller.owner))
+        @router.patch(one, response_model=self.view, name=f"edit_{noun}")
+        def edit(id: IdPath, changes: body, caller: Member, database: DatabaseDep) -> Response:
+            """Change your request. Fields that are left out keep their value."""
+            with database.write() as db:
+                store.edit(db, caller, id, changes)
+                return reply(store.describe(db, caller, id))
 
-    @router.post(f"{one}/cancel", response_model=view, name=f"cancel_{noun}")
-    def cancel(id: IdPath, caller: Member, database: DatabaseDep) -> Response:
-        """Withdraw your request. The run stops unless someone else still wants it."""
-        with database.write() as db:
-            requests.cancel(db, caller, kind, id)
-            return reply(listing.one(db, kind, id, caller.owner))
+        @router.post(f"{one}/cancel", response_model=self.view, name=f"cancel_{noun}")
+        def cancel(id: IdPath, caller: Member, database: DatabaseDep) -> Response:
+            """Withdraw from work that has not ended. It stops unless someone else asked for it."""
+            with database.write() as db:
+                store.cancel(db, caller, id)
+                return reply(store.describe(db, caller, id))
 
-    @router.post(f"{one}/retry", response_model=submitted, status_code=202, name=f"retry_{noun}")
-    def retry(id: IdPath, caller: Member, database: DatabaseDep, wake: WakeDep) -> Response:
-        """Ask again for what failed or was cancelled. An end is final, so the id is a new one."""
-        return accept(database, wake, caller, kind, lambda db: requests.retry(db, caller, kind, id))
+        @router.post(
+            f"{one}/retry", response_model=self.submitted, status_code=202, name=f"retry_{noun}"
+        )
+        def retry(id: IdPath, submission: SubmissionDep) -> Response:
+            """Run again what failed or was cancelled. Each job that is rerun gets a new id."""
+            return self.accept(submission, lambda db: store.retry(db, submission.caller, id))
 
-    @router.delete(one, status_code=204, name=f"delete_{noun}")
-    def delete(id: IdPath, caller: Member, database: DatabaseDep) -> None:
-        """Delete your request. The results go too, unless someone else asked for them.
+        @router.delete(one, status_code=204, name=f"delete_{noun}")
+        def delete(id: IdPath, caller: Member, database: DatabaseDep) -> None:
+            """Delete your request, and the results that nobody else asked for.
 
-        An admin who has no request for it deletes everyone's.
-        """
-        with database.write() as db:
-            requests.remove(db, caller, kind, id)
+            An admin who has no request of their own deletes everyone's.
+            """
+            with database.write() as db:
+                store.remove(db, caller, id)

@@ -9,8 +9,8 @@ from initlab_api.replies import reply
 from initlab_shared.errors import Invalid, NotFound, unknown
 from initlab_shared.schemas.base import Page
 from initlab_shared.schemas.jobs import CURVES, Curves, LayerAtEpoch
+from initlab_shared.schemas.questions import COMMA_SEPARATED, EpochNumber
 from initlab_shared.schemas.results import ACTIVE, Epoch
-from initlab_shared.specs.questions import COMMA_SEPARATED, EpochNumber
 from initlab_shared.store.db.tables import jobs
 from initlab_shared.store.search import listing, measurements
 from initlab_shared.store.search.paging import page
@@ -26,7 +26,7 @@ def some_of(names: tuple[str, ...], description: str) -> Any:
     return Annotated[list[choice] | None, COMMA_SEPARATED, Query(description=description)]
 
 
-Figures = some_of(measurements.LAYER_STATISTICS, "The statistics to give. By default, all.")
+Statistics = some_of(measurements.LAYER_STATISTICS, "The statistics to give. By default, all.")
 Kinds = some_of(("conv", "linear", "norm"), "Only layers of these kinds.")
 Metrics = some_of(CURVES, "The curves to give. By default, all.")
 
@@ -46,7 +46,7 @@ def get_layers(
     epoch: Annotated[
         EpochNumber | Literal["last"] | None, Query(description="One epoch. By default, all.")
     ] = None,
-    statistic: Figures = None,  # type: ignore[valid-type]
+    statistic: Statistics = None,  # type: ignore[valid-type]
     kind: Kinds = None,  # type: ignore[valid-type]
     layer: Annotated[list[str] | None, Query(description="Only layers of these names.")] = None,
     cursor: Annotated[EpochNumber, Query(description="The last page's `next_cursor`.")] = 0,

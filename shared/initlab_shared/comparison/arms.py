@@ -8,7 +8,6 @@ import numpy as np
 from sqlalchemy import Connection
 
 from initlab_shared.comparison import scores
-from initlab_shared.comparison.curves import whole_span
 from initlab_shared.comparison.intervals import Floats, mean_of
 from initlab_shared.comparison.metrics import Metric
 from initlab_shared.comparison.runs import Group
@@ -29,7 +28,7 @@ class Measured:
 
 
 def span_to_load(group: Group, metric: Metric) -> range:
-    return whole_span(group) if metric.question.curves else metric.span(group.recipe)
+    return group.epochs if metric.question.curves else metric.span(group.spec.recipe)
 
 
 def measure(db: Connection, group: Group, metric: Metric) -> list[Measured]:
@@ -63,8 +62,7 @@ def result(measured: Measured, metric: Metric) -> ArmResult:
     values, spread = sample.values, has_spread(sample.values)
     by_seed = dict(zip(sample.seeds.tolist(), values.tolist(), strict=True))
     return ArmResult(
-        label=arm.label,
-        initializer=arm.initializer,
+        **arm.heading,
         learning_rate=measured.learning_rate,
         n=len(values),
         diverged=int(sample.diverged.sum()),
@@ -87,7 +85,7 @@ def result(measured: Measured, metric: Metric) -> ArmResult:
 
 
 def _measure(loaded: Trajectories, group: Group, metric: Metric) -> Measured:
-    runs, span = loaded.arm.runs, metric.span(group.recipe)
+    runs, span = loaded.arm.runs, metric.span(group.spec.recipe)
     ended = np.array([run.has_result for run in runs])
     sample = Sample(
         loaded.arm.label,
@@ -104,4 +102,4 @@ def _measure(loaded: Trajectories, group: Group, metric: Metric) -> Measured:
         finite = np.isfinite(held_out)
         merit = (float(finite.mean()), metric.sign * (mean(held_out[finite]) or 0))
     train_loss = loaded.scores["train_loss"][ended, loaded.epochs.index(span[-1])]
-    return Measured(loaded, group.recipe["learning_rate"], sample, train_loss, merit)
+    return Measured(loaded, group.spec.recipe.learning_rate, sample, train_loss, merit)

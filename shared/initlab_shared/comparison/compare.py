@@ -1,7 +1,7 @@
 """The comparison itself: measure each group, then judge all their contrasts together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
@@ -13,6 +13,7 @@ from initlab_shared.comparison.metrics import Metric
 from initlab_shared.comparison.runs import Group, Selection
 from initlab_shared.comparison.samples import mean
 from initlab_shared.comparison.scale import ScaleGap, initial_scales, scale_gap
+from initlab_shared.comparison.table import comparison_table
 from initlab_shared.comparison.verdicts import Judgement, Outlook, Rules, judge, outlook
 from initlab_shared.schemas.comparisons import (
     ArmResult,
@@ -20,9 +21,10 @@ from initlab_shared.schemas.comparisons import (
     Contrast,
     GroupHeading,
     GroupResult,
+    Verdicts,
 )
-from initlab_shared.specs.questions import ComparisonQuestion
-from initlab_shared.store.jobs.identity import digest, without_preset
+from initlab_shared.schemas.questions import ComparisonQuestion
+from initlab_shared.specs.identity import group_key
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,9 @@ def compare(db: Connection, selection: Selection, question: ComparisonQuestion) 
     metric, baseline = Metric(question), selection.choose_baseline(question.baseline)
     groups, notes = _answerable(selection.groups, metric)
     scores.check_size((group, arms.span_to_load(group, metric)) for group in groups)
-    parts = _across_rates(groups) if question.best_rate else [(g, [g]) for g in groups]
+    parts = _across_rates(groups) if question.best_rate else [[group] for group in groups]
     results, family = [], []
-    for heading, (_, members) in zip(headings([whole for whole, _ in parts]), parts, strict=True):
+    for heading, members in zip(_headings(parts, question.best_rate), parts, strict=True):
         result, awaiting = _group(db, heading, members, metric, baseline)
         results.append(result)
         family += awaiting
@@ -54,7 +56,7 @@ def compare(db: Connection, selection: Selection, question: ComparisonQuestion) 
         notes.append(
             f"Seeds were added after results existed, so p is multiplied by {looks} looks."
         )
-    return Comparison(
+    found = Verdicts(
         baseline=baseline,
         metric=question.metric,
         description=metric.description(),
@@ -64,11 +66,12 @@ def compare(db: Connection, selection: Selection, question: ComparisonQuestion) 
         groups=results,
         notes=[*selection.notes, *notes],
     )
+    return Comparison(**dict(found), table=comparison_table(found))
 
 
 def _answerable(groups: Sequence[Group], metric: Metric) -> tuple[list[Group], list[str]]:
     """The groups that can answer the question, and a note on each that cannot. One must."""
-    errors = [metric.incompatibility(group.recipe) for group in groups]
+    errors = [metric.incompatibility(group.spec.recipe) for group in groups]
     if errors and errors[0] and all(errors):
         raise errors[0]
     labels = (heading.label for heading in headings(groups))
@@ -76,17 +79,22 @@ def _answerable(groups: Sequence[Group], metric: Metric) -> tuple[list[Group], l
     return [group for group, why in zip(groups, errors, strict=True) if not why], notes
 
 
-def _across_rates(groups: Sequence[Group]) -> list[tuple[Group, list[Group]]]:
-    """Groups that differ only in their learning rate, each set after the one that it becomes."""
+def _across_rates(groups: Sequence[Group]) -> list[list[Group]]:
+    """The sets of groups that differ only in their learning rate."""
     alike: dict[str, list[Group]] = {}
     for group in groups:
-        rest = without_preset(group.recipe) | {"learning_rate": None}
-        alike.setdefault(digest([group.network, rest, group.dataset]), []).append(group)
-    parts = []
-    for members in alike.values():
-        rates = {"learning_rate": sorted(group.recipe["learning_rate"] for group in members)}
-        parts.append((replace(members[0], recipe=members[0].recipe | rates), members))
-    return parts
+        alike.setdefault(group_key(group.spec, across_rates=True), []).append(group)
+    return list(alike.values())
+
+
+def _headings(parts: Sequence[Sequence[Group]], best_rate: bool) -> list[GroupHeading]:
+    found = headings(
+        [members[0] for members in parts], without={"learning_rate"} if best_rate else set()
+    )
+    for heading, members in zip(found, parts, strict=True):
+        if best_rate:
+            heading.recipe["learning_rate"] = sorted(g.spec.recipe.learning_rate for g in members)
+    return found
 
 
 def _group(
@@ -112,7 +120,7 @@ def _group(
     ]
     if all(result.label != baseline for result in results):
         notes.append(f"The baseline, {baseline}, has no run in this group.")
-    epoch = metric.end(heading.recipe)
+    epoch = metric.end(members[0].spec.recipe)
     return GroupResult(**dict(heading), epoch=epoch, arms=results, notes=notes), awaiting
 
 

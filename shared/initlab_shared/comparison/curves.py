@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from initlab_shared.comparison import scores
 from initlab_shared.comparison.groups import headings
 from initlab_shared.comparison.intervals import Floats, bands, mean_present
-from initlab_shared.comparison.runs import Group, Selection
+from initlab_shared.comparison.runs import Selection
 from initlab_shared.comparison.scores import Trajectories
 from initlab_shared.schemas.comparisons import (
     ArmCurves,
@@ -19,25 +19,21 @@ from initlab_shared.schemas.comparisons import (
     MeanCurves,
     Series,
 )
-from initlab_shared.specs.questions import CurvesQuestion
+from initlab_shared.schemas.questions import CurvesQuestion
 
 
 def mean_curves(db: Connection, selection: Selection, question: CurvesQuestion) -> MeanCurves:
     baseline = selection.choose_baseline(question.baseline)
-    scores.check_size((group, whole_span(group)) for group in selection.groups)
+    scores.check_size((group, group.epochs) for group in selection.groups)
     groups = []
     for group, heading in zip(selection.groups, headings(selection.groups), strict=True):
-        loaded = scores.load(db, group, scores.measured(group), whole_span(group))
+        loaded = scores.load(db, group, scores.measured(group), group.epochs)
         arms = [
-            ArmCurves(**dict(curves), label=each.arm.label, initializer=each.arm.initializer)
+            ArmCurves(**dict(curves), **each.arm.heading)
             for each, curves in zip(loaded, curves_of(loaded, baseline), strict=True)
         ]
         groups.append(GroupCurves(**dict(heading), arms=arms))
     return MeanCurves(baseline=baseline, groups=groups)
-
-
-def whole_span(group: Group) -> range:
-    return range(group.recipe["epochs"] + 1)
 
 
 def curves_of(arms: Sequence[Trajectories], baseline: str | None) -> list[Curves]:
@@ -73,7 +69,7 @@ def _curves(own: Trajectories, base: Trajectories | None) -> Curves:
 def _differences(own: Trajectories, base: Trajectories) -> Floats:
     _, mine, theirs = np.intersect1d(own.arm.seeds, base.arm.seeds, return_indices=True)
     a, b = _stacked(own)[mine], _stacked(base)[theirs]
-    # Two losses that rank worst have no difference, and their seed must not just drop out.
+    # Two infinite losses have no difference. Infinity makes the mean null, where NaN is skipped.
     gaps = np.full_like(a, np.inf)
     np.subtract(a, b, out=gaps, where=~(np.isinf(a) & np.isinf(b)))
     return gaps

@@ -1,5 +1,7 @@
 """Numbers as figures and tables write them."""
 
+from dataclasses import dataclass
+
 MISSING = "—"
 
 
@@ -23,3 +25,22 @@ def interval(ends: tuple[float, float] | None, decimals: int, factor: int, sign:
 def rounded(value: float | None, factor: float = 1) -> float | None:
     """Six digits are more than a picture shows, and halve the size of its data."""
     return None if value is None else float(f"{value * factor:.6g}")
+
+
+@dataclass(frozen=True)
+class Unit:
+    factor: int
+    of_value: str
+    of_difference: str
+    decimals: int
+
+
+UNITS = {
+    "accuracy": Unit(100, "%", "points", 2),
+    "loss": Unit(1, "nats", "nats", 3),
+    "epochs": Unit(1, "epochs", "epochs", 1),
+}
+
+
+def unit_of(score: str) -> Unit:
+    return UNITS[score.rpartition("_")[2]]

@@ -1,41 +1,37 @@
-"""What is said of a group: its label, and how its runs differ in ways that no spec shows."""
+"""A group's label, and notes on how its runs differ in ways that their specs do not show."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from initlab_shared.comparison.runs import Group, Run
 from initlab_shared.schemas.comparisons import GroupHeading
-from initlab_shared.specs.labels import network_label
 from initlab_shared.specs.options import assignments
-from initlab_shared.store.jobs.identity import without_preset
 
 
-def headings(groups: Sequence[Group]) -> list[GroupHeading]:
+def headings(groups: Sequence[Group], without: Container[str] = ()) -> list[GroupHeading]:
     """Each is labelled by its network, and by the values that vary among that network's groups."""
-    networks = [network_label(group.network) for group in groups]
+    networks = [group.spec.network.label for group in groups]
     settings = [_settings(group) for group in groups]
     seen: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     for network, values in zip(networks, settings, strict=True):
         for name, value in values.items():
-            seen[network, name].add(repr(value))
+            if name not in without:
+                seen[network, name].add(repr(value))
     found = []
     for group, network, values in zip(groups, networks, settings, strict=True):
         varied = {name: values[name] for name in sorted(values) if len(seen[network, name]) > 1}
         label = ", ".join([network, *assignments(varied)])
-        found.append(
-            GroupHeading(
-                label=label, network=group.network, recipe=group.recipe, dataset=group.dataset
-            )
-        )
+        parts = group.spec.model_dump(include={"network", "recipe", "dataset"})
+        found.append(GroupHeading(label=label, **parts))
     return found
 
 
 def mixtures(runs: Iterable[Run]) -> list[str]:
-    """A note for each circumstance in which runs with a result differ."""
+    """A note for each part of the environment that differs between runs with a result."""
     seen: defaultdict[str, Counter[Any]] = defaultdict(Counter)
     for run in runs:
-        for name, value in run.circumstances.items():
+        for name, value in run.environment.items():
             if run.has_result and value is not None:
                 seen[name][value] += 1
     return [
@@ -46,5 +42,6 @@ def mixtures(runs: Iterable[Run]) -> list[str]:
 
 
 def _settings(group: Group) -> dict[str, Any]:
-    dataset = {"dataset" if name == "name" else name: each for name, each in group.dataset.items()}
-    return without_preset(group.recipe) | dataset
+    recipe, dataset = group.spec.recipe, group.spec.dataset
+    sizes = dataset.model_dump(exclude={"name"})
+    return recipe.model_dump(exclude={"preset"}) | {"dataset": dataset.name, **sizes}

@@ -5,29 +5,27 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection
 
-from initlab_shared.comparison.curves import series, whole_span
+from initlab_shared.comparison import loading
+from initlab_shared.comparison.curves import series
 from initlab_shared.comparison.groups import headings
 from initlab_shared.comparison.intervals import Floats
 from initlab_shared.comparison.runs import Arm, Group, Run, Selection
 from initlab_shared.errors import Invalid
 from initlab_shared.schemas.comparisons import ArmLayers, GroupLayers, MeanLayers
-from initlab_shared.specs.questions import LayersQuestion
-from initlab_shared.store.db.dialects import among
-from initlab_shared.store.db.tables import layer_statistics, layers
+from initlab_shared.schemas.questions import LayersQuestion
 
 MAX_READ = 10_000_000
-MAX_GIVEN = 1_000_000
-_VALUES_AT_ONCE = 200_000
+MAX_RETURNED = 1_000_000
 
 
 @dataclass(frozen=True)
 class Averages:
     runs: NDArray[np.int64]
-    """Behind each epoch."""
+    """How many are averaged at each epoch."""
     means: Floats
-    """Epochs × statistics × layers. NaN where no run has a figure."""
+    """Epochs × statistics × layers. NaN where no run has a value."""
 
 
 def mean_layers(db: Connection, selection: Selection, question: LayersQuestion) -> MeanLayers:
@@ -35,7 +33,7 @@ def mean_layers(db: Connection, selection: Selection, question: LayersQuestion) 
     plans = [
         (
             group,
-            describe(db, [run for arm in group.arms for run in arm.runs]),
+            loading.layers(db, group.runs),
             _epochs(group, question),
         )
         for group in selection.groups
@@ -45,7 +43,7 @@ def mean_layers(db: Connection, selection: Selection, question: LayersQuestion) 
         groups=[
             GroupLayers(
                 **dict(heading),
-                layers=[layer.layer for layer in found],
+                layers=[layer.name for layer in found],
                 kinds=[layer.kind for layer in found],
                 arms=[_arm(db, arm, names, epochs, len(found)) for arm in group.arms],
             )
@@ -56,15 +54,6 @@ def mean_layers(db: Connection, selection: Selection, question: LayersQuestion) 
     )
 
 
-def describe(db: Connection, runs: Sequence[Run]) -> Sequence[Row[str, str, int]]:
-    """The layers of the network that these runs share. Empty until one of them has started."""
-    started = next((run for run in runs if run.has_epochs), None)
-    if started is None:
-        return []
-    query = select(layers.c.layer, layers.c.kind, layers.c["count"].label("weights"))
-    return db.execute(query.where(layers.c.job_id == started.job_id).order_by("position")).all()
-
-
 def average(
     db: Connection, runs: Sequence[Run], names: Sequence[str], epochs: Sequence[int], width: int
 ) -> Averages:
@@ -73,19 +62,13 @@ def average(
     places = {epoch: place for place, epoch in enumerate(epochs)}
     total = np.zeros((len(epochs), len(names), width))
     present, counted = np.zeros_like(total), np.zeros(len(epochs), dtype=np.int64)
-    table = layer_statistics.c
-    query = select(table.job_id, table.epoch, *table[tuple(names)]).where(
-        among(table.epoch, epochs)
-    )
-    ids, step = list(by_id), max(1, _VALUES_AT_ONCE // max(total.size, 1))
-    for start in range(0, len(ids), step):
+    for rows in loading.layer_statistics(db, list(by_id), names, epochs, width):
         found = [
-            (places[epoch], arrays)
-            for job_id, epoch, *arrays in db.execute(
-                query.where(among(table.job_id, ids[start : start + step]))
-            )
+            # A statistic that is newer than the row has no array.
+            (places[epoch], [array or [None] * width for array in arrays])
+            for job_id, epoch, *arrays in rows
             # Another version of a plug-in's network may have other layers.
-            if not by_id[job_id].diverged_by(epoch) and len(arrays[0]) == width
+            if not by_id[job_id].diverged_by(epoch) and all(len(a) == width for a in arrays if a)
         ]
         if found:
             where = [place for place, _ in found]
@@ -100,8 +83,7 @@ def _arm(db: Connection, arm: Arm, names: list[str], epochs: list[int], width: i
     averages = average(db, arm.runs, names, epochs, width)
     (kept,) = averages.runs.nonzero()
     return ArmLayers(
-        label=arm.label,
-        initializer=arm.initializer,
+        **arm.heading,
         epochs=[epochs[place] for place in kept],
         n=averages.runs[kept].tolist(),
         statistics={
@@ -112,7 +94,7 @@ def _arm(db: Connection, arm: Arm, names: list[str], epochs: list[int], width: i
 
 
 def _epochs(group: Group, question: LayersQuestion) -> list[int]:
-    span = whole_span(group)
+    span = group.epochs
     return sorted({epoch for epoch in question.epoch if epoch in span} if question.epoch else span)
 
 
@@ -120,9 +102,9 @@ def _check_size(sizes: Sequence[tuple[Group, int]]) -> None:
     arms = [(arm, size) for group, size in sizes for arm in group.arms]
     read = sum(size * sum(run.has_epochs for run in arm.runs) for arm, size in arms)
     given = sum(size for _, size in arms)
-    if read > MAX_READ or given > MAX_GIVEN:
+    if read > MAX_READ or given > MAX_RETURNED:
         raise Invalid(
-            f"This averages {read:,} figures into {given:,}, and the limits are {MAX_READ:,} and "
-            f"{MAX_GIVEN:,}. Ask for fewer statistics or epochs.",
+            f"This averages {read:,} values into {given:,}, and the limits are {MAX_READ:,} and "
+            f"{MAX_RETURNED:,}. Ask for fewer statistics or epochs.",
             field="statistic",
         )

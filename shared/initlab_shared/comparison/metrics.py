@@ -1,7 +1,7 @@
 """From a run's curve to the one number that is compared."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from initlab_shared.comparison.intervals import Floats
 from initlab_shared.comparison.runs import Group
 from initlab_shared.comparison.scores import CHANCE, Trajectories
 from initlab_shared.errors import Invalid
-from initlab_shared.specs.questions import ComparisonQuestion
+from initlab_shared.schemas.questions import ComparisonQuestion
+from initlab_shared.specs.recipes import Recipe
 
 Unit = Literal["accuracy", "loss", "epochs"]
 
@@ -34,10 +35,10 @@ class Metric:
         """The score by which an epoch or a rate is chosen."""
         return f"validation_{self.question.metric.partition('_')[2]}"
 
-    def end(self, recipe: dict[str, Any]) -> int:
-        return recipe["epochs"] if self.question.epoch is None else self.question.epoch
+    def end(self, recipe: Recipe) -> int:
+        return recipe.epochs if self.question.epoch is None else self.question.epoch
 
-    def span(self, recipe: dict[str, Any]) -> range:
+    def span(self, recipe: Recipe) -> range:
         """The epochs that a value rests on."""
         question, end = self.question, self.end(recipe)
         if question.area or question.reach:
@@ -50,18 +51,18 @@ class Metric:
         """One image, one epoch, or about the last digit of a float32 loss."""
         if self.unit != "accuracy":
             return 1 if self.unit == "epochs" else 1e-6
-        held_out: int = group.recipe["validation_size"]
+        held_out: int = group.spec.recipe.validation_size
         images: dict[str, int] = {
-            "train_accuracy": group.dataset["train_size"] - held_out,
+            "train_accuracy": group.spec.dataset.train_size - held_out,
             "validation_accuracy": held_out,
-            "test_accuracy": group.dataset["test_size"],
+            "test_accuracy": group.spec.dataset.test_size,
         }
         return 1 / images[self.question.metric]
 
-    def incompatibility(self, recipe: dict[str, Any]) -> Invalid | None:
+    def incompatibility(self, recipe: Recipe) -> Invalid | None:
         """Why runs of this recipe cannot answer the question, if they cannot."""
         question, end = self.question, self.end(recipe)
-        if end > recipe["epochs"]:
+        if end > recipe.epochs:
             return Invalid(f"The runs end at epoch {recipe['epochs']}.", field="epoch")
         if question.last and question.last > end:
             return Invalid(f"There are not {question.last} epochs up to epoch {end}.", field="last")
@@ -69,7 +70,7 @@ class Metric:
             return Invalid("There are no training scores at epoch 0.", field="metric")
         choosing = [name for name in ("best_epoch", "best_rate") if getattr(question, name)]
         needs = [*choosing, *(["metric"] if question.metric == self.validation else [])]
-        if needs and not recipe["validation_size"]:
+        if needs and not recipe.validation_size:
             message = "This needs a validation split: set recipe.validation_size for the runs."
             return Invalid(message, field=needs[0])
         return None

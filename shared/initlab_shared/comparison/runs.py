@@ -1,27 +1,13 @@
-"""Which runs are compared, sorted into groups and arms so that only like meets like."""
+"""Runs, sorted into arms and into groups that share a network, a recipe and a dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
-
-from initlab_shared import limits
-from initlab_shared.errors import Invalid, unknown
 from initlab_shared.schemas.results import ACTIVE, WITH_RESULT, State
-from initlab_shared.specs.labels import arm_label, default_baseline
-from initlab_shared.store.db.tables import experiments, jobs, requests
-from initlab_shared.store.experiments import queries
-from initlab_shared.store.experiments.queries import CELL_STATE, pinned_by
-from initlab_shared.store.jobs.identity import digest, without_preset
-from initlab_shared.store.search.filters import JobFilter
-
-AnyRow = Row[*tuple[Any, ...]]
-
-_COLUMNS = jobs.c[
-    "id", "arm", "spec", "seed", "epoch", "precision", "provenance", "numerics",
-    "network_plugin", "initializer_plugin",
-]  # fmt: skip
+from initlab_shared.specs.identity import group_key
+from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.labels import choose_baseline
 
 
 @dataclass(frozen=True)
@@ -31,8 +17,8 @@ class Run:
     state: State
     epoch: int | None
     """The last that is stored."""
-    circumstances: dict[str, Any] = field(default_factory=dict)
-    """What it ran on, by the name that a note gives it."""
+    environment: dict[str, Any] = field(default_factory=dict)
+    """What it ran on, under the names that notes use."""
 
     @property
     def has_result(self) -> bool:
@@ -49,7 +35,8 @@ class Run:
 @dataclass(frozen=True)
 class Arm:
     label: str
-    initializer: dict[str, Any]
+    spec: JobSpec
+    """Of any of its runs."""
     runs: list[Run]
     """One for each seed, in the order of the seeds."""
 
@@ -57,19 +44,33 @@ class Arm:
     def seeds(self) -> list[int]:
         return [run.seed for run in self.runs]
 
+    @property
+    def heading(self) -> dict[str, Any]:
+        """The fields of `ArmHeading`."""
+        return {"label": self.label, "initializer": self.spec.initializer.model_dump()}
+
 
 @dataclass(frozen=True)
 class Group:
-    network: dict[str, Any]
-    recipe: dict[str, Any]
-    dataset: dict[str, Any]
+    spec: JobSpec
+    """Of any of its runs."""
     arms: list[Arm]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for arm in self.arms for run in arm.runs]
+
+    @property
+    def epochs(self) -> range:
+        return range(self.spec.recipe.epochs + 1)
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The runs that a request is about."""
+
     groups: list[Group]
-    baseline: str | None
+    baseline: str | None = None
     """The one to use unless another is asked for."""
     looks: int = 1
     counts_looks: bool = False
@@ -77,98 +78,23 @@ class Selection:
     notes: Sequence[str] = ()
 
     def choose_baseline(self, asked: str | None) -> str | None:
-        labels = {arm.label for group in self.groups for arm in group.arms}
-        if asked is not None and labels and asked not in labels:
-            raise Invalid(unknown("arm", asked, labels), field="baseline")
-        return asked if asked is not None and labels else self.baseline
+        names = {a.label: a.spec.initializer.name for group in self.groups for a in group.arms}
+        return choose_baseline(asked or self.baseline, names) if names else None
 
 
-def of_experiment(db: Connection, experiment_id: int) -> Selection:
-    query = select(*_COLUMNS, CELL_STATE.label("state"), requests.c.label)
-    rows = db.execute(query.where(pinned_by(experiment_id)).order_by(requests.c.id)).all()
-    # Read second, so that seeds which were added meanwhile never come without their look.
-    experiment = queries.find(db, experiment_id)
-    groups = _grouped(rows, [row.label for row in rows])
-    return Selection(groups, experiment.baseline, experiment.looks, counts_looks=True)
+def grouped(arms: Iterable[Arm]) -> list[Group]:
+    """Arms of one group with the same label are merged."""
+    found: dict[str, dict[str, list[Arm]]] = {}
+    for arm in arms:
+        found.setdefault(group_key(arm.spec), {}).setdefault(arm.label, []).append(arm)
+    merged = ([_merged(parts) for parts in by_label.values()] for by_label in found.values())
+    return [Group(arms[0].spec, arms) for arms in merged]
 
 
-def of_jobs(db: Connection, chosen: JobFilter) -> Selection:
-    query = select(*_COLUMNS, jobs.c.state).where(chosen.where(db))
-    most = limits.JOBS_PER_EXPERIMENT
-    rows = db.execute(query.order_by(jobs.c.id).limit(most + 1)).all()
-    if len(rows) > most:
-        raise Invalid(f"More than {most} jobs match, which is past the limit. Narrow the filter.")
-    # Anyone may queue a seed and cancel it, which must not take away everyone's verdict.
-    cancelled = sum(row.state == "cancelled" for row in rows)
-    rows = [row for row in rows if row.state != "cancelled"]
-    specs = {row.arm: row.spec for row in rows}
-    labels = {arm: arm_label(spec["initializer"]) for arm, spec in specs.items()}
-    groups = _grouped(rows, [labels[row.arm] for row in rows])
-    arms = [arm for group in groups for arm in group.arms]
-    notes = [
-        f"The filter on {name} picks runs by how they turned out, which biases every figure here."
-        for name in chosen.on_results(db)
-    ]
-    if cancelled:
-        notes.append(f"Jobs left out because they were cancelled: {cancelled}.")
-    if repeats := len(rows) - sum(len(arm.runs) for arm in arms):
-        rule = "The earliest job with a result stands for a seed"
-        notes.append(f"Jobs left out because they repeat an arm's seed: {repeats}. {rule}.")
-    names = {arm.label: arm.initializer["name"] for arm in arms}
-    baseline = default_baseline(names) if names else None
-    return Selection(groups, baseline, _looks(db, chosen), notes=notes)
-
-
-def _looks(db: Connection, chosen: JobFilter) -> int:
-    """Asking for an experiment's jobs by a filter does not undo its looks."""
-    if "experiment" not in chosen.given:
-        return 1
-    named = chosen.matches(db, "experiment")
-    return db.scalar(select(func.max(experiments.c.looks)).join(requests).where(named)) or 1
-
-
-def _grouped(rows: Sequence[AnyRow], labels: Sequence[str]) -> list[Group]:
-    specs = {row.arm: row.spec for row in rows}
-    keys = {
-        arm: digest([spec["network"], without_preset(spec["recipe"]), spec["dataset"]])
-        for arm, spec in specs.items()
-    }
-    found: dict[str, dict[str, list[AnyRow]]] = {}
-    for row, label in zip(rows, labels, strict=True):
-        found.setdefault(keys[row.arm], {}).setdefault(label, []).append(row)
-    return [_group(arms) for arms in found.values()]
-
-
-def _group(arms: dict[str, list[AnyRow]]) -> Group:
-    spec = next(iter(arms.values()))[0].spec
-    return Group(
-        spec["network"],
-        spec["recipe"],
-        spec["dataset"],
-        [
-            Arm(label, rows[0].spec["initializer"], _one_a_seed(rows))
-            for label, rows in arms.items()
-        ],
-    )
-
-
-def _one_a_seed(rows: Sequence[AnyRow]) -> list[Run]:
-    """The earliest with a result, else under way: running a seed again must not replace it."""
+def _merged(parts: Sequence[Arm]) -> Arm:
+    """A seed keeps its earliest result, so running it again cannot replace an unwelcome one."""
     chosen: dict[int, Run] = {}
-    for run in sorted(map(_run, rows), key=lambda r: (not r.has_result, r.state not in ACTIVE)):
+    runs = (run for part in parts for run in part.runs)
+    for run in sorted(runs, key=lambda r: (not r.has_result, r.state not in ACTIVE, r.job_id)):
         chosen.setdefault(run.seed, run)
-    return [chosen[seed] for seed in sorted(chosen)]
-
-
-def _run(row: AnyRow) -> Run:
-    provenance = row.provenance or {}
-    circumstances = {
-        "precisions": row.precision,
-        "hardware": provenance.get("device"),
-        "code versions": provenance.get("code_version"),
-        "PyTorch versions": provenance.get("torch_version"),
-        "numerics versions": row.numerics,
-        "versions of the network's plug-in": row.network_plugin,
-        f"versions of the plug-in {row.spec['initializer']['name']}": row.initializer_plugin,
-    }
-    return Run(row.id, row.seed, row.state, row.epoch, circumstances)
+    return Arm(parts[0].label, parts[0].spec, [chosen[seed] for seed in sorted(chosen)])

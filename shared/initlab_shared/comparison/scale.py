@@ -1,4 +1,4 @@
-"""Whether two arms start at different scales, going by the std measured at epoch 0."""
+"""Whether two arms start at different scales, judged by the std measured at epoch 0."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from math import log
 import numpy as np
 from sqlalchemy import Connection
 
-from initlab_shared.comparison import layers
+from initlab_shared.comparison import layers, loading
 from initlab_shared.comparison.intervals import Floats
 from initlab_shared.comparison.runs import Arm
 
@@ -32,7 +32,7 @@ class ScaleGap:
 
 
 def initial_scales(db: Connection, arms: Sequence[Arm]) -> list[Scale | None]:
-    found = layers.describe(db, [run for arm in arms for run in arm.runs])
+    found = loading.layers(db, [run for arm in arms for run in arm.runs])
     drawn = np.array([layer.kind != "norm" for layer in found], dtype=bool)
     weights = np.array([layer.weights for layer in found])[drawn]
     scales: list[Scale | None] = []
@@ -47,13 +47,13 @@ def initial_scales(db: Connection, arms: Sequence[Arm]) -> list[Scale | None]:
 def scale_of(std: Floats, kurtosis: Floats, draws: Floats) -> Scale:
     """The log of the std of n draws has variance (excess kurtosis + 2) / 4n.
 
-    Small layers rarely hold the far tail, so every layer goes by the greatest kurtosis.
+    A small layer underestimates the kurtosis, so every layer uses the greatest one measured.
     """
     return Scale(std, np.sqrt((np.nan_to_num(kurtosis).max() + 2).clip(2) / (4 * draws)))
 
 
 def scale_gap(arm: Scale | None, baseline: Scale | None) -> ScaleGap | None:
-    """A layer differs by more than 3%, on top of four standard errors."""
+    """A layer differs if its std is off by more than 3% plus four standard errors."""
     if arm is None or baseline is None:
         return None
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

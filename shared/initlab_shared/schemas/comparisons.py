@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from initlab_shared.schemas.base import FiniteFloat, Record
+from initlab_shared.schemas.figures import Table
 from initlab_shared.schemas.results import State
 
 Verdict = Literal["better", "worse", "equivalent", "inconclusive", "pending"]
@@ -156,9 +157,7 @@ class GroupResult(GroupHeading):
     """What else differs between its runs: precision, hardware, code, initial scale."""
 
 
-class Comparison(Record):
-    """Arms set against a baseline, group by group."""
-
+class Verdicts(Record):
     baseline: str | None
     """The baseline's label. Null if no job matches."""
     metric: str
@@ -175,6 +174,13 @@ class Comparison(Record):
     """One for each network, recipe and dataset."""
     notes: list[str]
     """What bears on every verdict."""
+
+
+class Comparison(Verdicts):
+    """Arms set against a baseline, group by group."""
+
+    table: Table
+    """The same results as text, ready to print."""
 
 
 class ArmCurves(Curves, ArmHeading):

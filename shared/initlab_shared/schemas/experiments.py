@@ -1,15 +1,20 @@
-"""Experiments as the API gives them."""
+"""Experiments as the API gives them, and the query that lists them."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+from pydantic import BaseModel, ConfigDict, Field
+
+from initlab_shared import limits
 from initlab_shared.schemas.base import Record
+from initlab_shared.schemas.questions import COMMA_SEPARATED
+from initlab_shared.specs.base import Title
 
 ExperimentState = Literal["queued", "running", "finished", "cancelled"]
 
 
 class Progress(Record):
-    """An experiment's jobs by state. One that it cancelled stays so here, even if others run it."""
+    """An experiment's jobs by state. One that it cancelled counts so even if others run it."""
 
     total: int
     """All its jobs."""
@@ -33,7 +38,7 @@ class ExperimentSummary(Record):
     """An experiment, without the list of its jobs."""
 
     id: int
-    """Its number, never given out again."""
+    """Its id, which is never reused."""
     owner: str
     """Who asked for it."""
     name: str
@@ -47,13 +52,15 @@ class ExperimentSummary(Record):
     created_at: datetime
     """When it was created."""
     state: ExperimentState
-    """`running` or else `queued` while any job is; then `cancelled` if any was, or `finished`."""
+    """The first of `running`, `queued` and `cancelled` that any job has, or else `finished`."""
     progress: Progress
     """Its jobs by state."""
     grid: dict[str, Any]
     """The request as it now stands: `networks`, `initializers`, `recipe`, `seeds` and the rest."""
     labels: list[str]
     """The labels of its arms."""
+    can_change: bool
+    """Whether you may edit, extend, cancel, retry or delete it."""
     baseline: str
     """The label of the arm that the others are compared with."""
     looks: int
@@ -97,3 +104,22 @@ class Plan(Record):
     """Wall time for the new jobs on idle workers. Null where past runs allow no estimate."""
     estimate_basis: str
     """What the estimate rests on, or why there is none."""
+
+
+class ExperimentQuery(BaseModel):
+    """An experiment must match every field given, and may match any of a field's values."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    owner: list[Title] = Field([], max_length=100)
+    """Its owner. Repeat the parameter for several."""
+    name: list[Title] = Field([], max_length=100)
+    """Its exact name. Repeat the parameter for several."""
+    tag: list[Title] = Field([], max_length=100)
+    """One of its tags. Repeat the parameter for several."""
+    state: Annotated[list[ExperimentState], COMMA_SEPARATED] = Field([], max_length=100)
+    """Its state, or several."""
+    limit: int = Field(100, ge=1, le=limits.PAGE_SIZE)
+    """Items on a page."""
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,15}$")
+    """The last page's `next_cursor`."""

@@ -33,7 +33,7 @@ class Named(Record):
 
 
 class Request(Named):
-    """One owner's, or one experiment's, wish for a job."""
+    """One owner's, or one experiment's, request for a job."""
 
     experiment_id: int | None
     """The experiment that asked, if one did."""
@@ -49,7 +49,7 @@ class Status(Record):
     id: int
     """Jobs and analyses are numbered together."""
     state: State
-    """`diverged` is a result, like `succeeded`. A job stays in the last four for good."""
+    """`diverged` is a result, like `succeeded`. Only `queued` and `running` can change."""
     progress: float
     """The share of the work done, from 0 to 1."""
     attempt: int
@@ -61,10 +61,12 @@ class Status(Record):
 
 
 class Work(Named, Status):
-    """The personal fields are those of your own request, or else of the first."""
+    """Name, tags, notes and priority come from your own request, or else from the first."""
 
     requests: list[Request]
     """Everyone who asked for it."""
+    can_change: bool
+    """Whether you may edit, cancel, retry or delete it."""
     worker: str | None
     """The worker that runs it, or that ran it to its end."""
     created_at: datetime
@@ -80,10 +82,13 @@ class Job(Scores, Work):
 
     spec: JobSpec
     """What runs, with every default filled in. Posting it asks for the same job."""
+    label: str
+    """Its arm: the initializer with any options that are not at their default. Under an
+    `experiment` filter, the arm's label in that experiment."""
     epoch: int | None
     """The latest stored epoch."""
     findings: list[Finding]
-    """What its layer statistics show to be wrong. A healthy run has none."""
+    """Problems that its layer statistics reveal. A healthy run has none."""
     provenance: Provenance | None
     """What it ran on. Null until its first epoch."""
     has_weights: bool
@@ -96,7 +101,7 @@ class Reuse(Record):
 
 
 class SubmittedJob(Reuse, Job):
-    """A job, as the request for it left it."""
+    """A job that has just been submitted or retried."""
 
 
 class AnalysisSummary(Work):
@@ -107,7 +112,7 @@ class AnalysisSummary(Work):
 
 
 class SubmittedAnalysis(Reuse, AnalysisSummary):
-    """An analysis, as the request for it left it."""
+    """An analysis that has just been submitted or retried."""
 
 
 class Analysis(AnalysisSummary):

@@ -1,13 +1,11 @@
 """An analysis as it is asked for: whose weights, and how finely to bin them."""
 
-from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from initlab_shared.specs.base import Id, Spec, refuse
 from initlab_shared.specs.jobs import Personal
-from initlab_shared.weight_files import layers_in
 
 _PART = r"[A-Za-z0-9_][A-Za-z0-9_.\-]*"
 """One part of a name. It cannot start with a dot, so no name climbs out of a folder."""
@@ -64,8 +62,3 @@ class AnalysisRequest(Personal, AnalysisSpec):
 
     def spec(self) -> AnalysisSpec:
         return AnalysisSpec(source=self.source, bins=self.bins)
-
-
-def check_upload(path: Path) -> None:
-    """Raise `Invalid`, naming the cause, unless this is a file that can be analysed."""
-    layers_in(path)

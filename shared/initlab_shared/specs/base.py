@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    SerializationInfo,
     ValidationError,
     model_validator,
 )
@@ -22,7 +23,7 @@ from initlab_shared.errors import unknown
 
 
 def refuse(path: str, message: str) -> NoReturn:
-    """From inside a validator, blame the field at a dotted path below the one being validated."""
+    """Raise a validation error for the field at a dotted path below the one being validated."""
     error = PydanticCustomError("invalid", "{message}", {"message": message})
     location = tuple(path.encode(errors="replace").decode().split("."))
     raise ValidationError.from_exception_data(
@@ -50,14 +51,14 @@ class Spec(BaseModel):
             for key in given:
                 if key not in names:
                     refuse(str(key)[:80], unknown("field", str(key), names))
-            return {key: _whole(value) for key, value in given.items()}
+            return {key: _as_integer(value) for key, value in given.items()}
         return given
 
 
-def _whole(value: Any) -> Any:
+def _as_integer(value: Any) -> Any:
     """`3.0` and `5e3` are integers in JSON Schema. A float field takes them back as floats."""
     if isinstance(value, list):
-        return [_whole(item) for item in value]
+        return [_as_integer(item) for item in value]
     return (
         int(value)
         if isinstance(value, float) and value.is_integer() and abs(value) < 2**53
@@ -80,11 +81,11 @@ def one_of(kinds: Mapping[str, type[Spec]], plugin: type[Spec]) -> PlainValidato
     return PlainValidator(parse, json_schema_input_type=documented)
 
 
-def _dump(spec: Spec) -> dict[str, Any]:
-    return spec.model_dump()
+def _dump(spec: Spec, info: SerializationInfo) -> dict[str, Any]:
+    return spec.model_dump(exclude_defaults=info.exclude_defaults)
 
 
-WHOLE = PlainSerializer(_dump)
+ALL_FIELDS = PlainSerializer(_dump)
 """Serialize all of a subclass's fields, where pydantic would keep only the declared class's."""
 
 

@@ -1,6 +1,7 @@
 """An experiment as it is asked for: a grid of networks × recipes × arms × seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -22,12 +23,13 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from initlab_shared import limits
-from initlab_shared.errors import unknown
-from initlab_shared.specs.base import WHOLE, Name, Seed, Spec, Title, refuse
+from initlab_shared.errors import Invalid
+from initlab_shared.specs.base import ALL_FIELDS, Name, Seed, Spec, Title, refuse
 from initlab_shared.specs.initializers import Initializer, InitializerOptions
 from initlab_shared.specs.jobs import Conditions, Edit, JobSpec, Personal
-from initlab_shared.specs.labels import default_baseline
+from initlab_shared.specs.labels import arm_label, choose_baseline
 from initlab_shared.specs.networks import Network
+from initlab_shared.specs.plugins import Plugin, complete
 from initlab_shared.specs.recipes import Overrides, Preset, Recipe, RecipeOverrides
 
 DEFAULT_SEEDS = 6
@@ -51,7 +53,8 @@ class LabelledInitializer(Spec):
 
 @dataclass(frozen=True)
 class Arm:
-    label: str
+    label: str | None
+    """None until `Grid.labelled` gives the default."""
     initializer: InitializerOptions
 
     def flat(self) -> dict[str, Any]:
@@ -63,8 +66,7 @@ def _arm(given: Any) -> Arm:
     if isinstance(given, dict) and "label" in given:
         label = LabelledInitializer.model_validate(given).label
         given = {name: value for name, value in given.items() if name != "label"}
-    initializer = _INITIALIZER.validate_python(given)
-    return Arm(label or initializer.label[:200], initializer)
+    return Arm(label, _INITIALIZER.validate_python(given))
 
 
 def _distinct(values: list[Any]) -> list[Any]:
@@ -81,7 +83,7 @@ def _refuse_repeats(path: str, values: Sequence[Any], what: str) -> None:
 
 
 def repeated(what: str) -> str:
-    return f"{what} is in the grid already, and nothing may count twice."
+    return f"{what} is already in the grid."
 
 
 def _count_up(given: Any) -> Any:
@@ -161,7 +163,7 @@ class Grid(Conditions):
     recipe: Annotated[
         RecipeValues,
         PlainValidator(_recipe_grid, json_schema_input_type=Preset | RecipeGrid),
-        WHOLE,
+        ALL_FIELDS,
     ] = RecipeGrid()
     """A preset's name, or the values that differ from the preset, each one or a list."""
     seeds: Seeds = Field(DEFAULT_SEEDS, validate_default=True)
@@ -169,11 +171,29 @@ class Grid(Conditions):
 
     @property
     def labels(self) -> list[str]:
-        return [arm.label for arm in self.initializers]
+        return [str(arm.label) for arm in self.initializers]
+
+    def labelled(self, plugins: Sequence[Plugin]) -> Self:
+        """With its plug-ins checked and a label on every arm. Raises `Invalid`."""
+        for position, network in enumerate(self.networks):
+            with at_position(position):
+                complete("network", network, plugins)
+        arms: dict[str, Arm] = {}
+        for position, arm in enumerate(self.initializers):
+            with at_position(position):
+                default = arm_label(*complete("initializer", arm.initializer, plugins))
+                if (label := arm.label or default[:200]) in arms:
+                    raise Invalid(repeated("This label"), field="initializer")
+            arms[label] = Arm(label, arm.initializer)
+        return self.model_copy(update={"initializers": [*arms.values()]})
+
+    def choose_baseline(self, asked: str | None) -> str:
+        names = [arm.initializer.name for arm in self.initializers]
+        return choose_baseline(asked, dict(zip(self.labels, names, strict=True)))
 
     @cached_property
     def specs(self) -> list[tuple[int, int, JobSpec]]:
-        """One seed's jobs, each after the positions of its network and its arm."""
+        """One seed's jobs, as (position of the network, position of the arm, spec)."""
         shared = {name: getattr(self, name) for name in Conditions.model_fields}
         recipes = self.recipe.combinations()
         found = []
@@ -181,16 +201,18 @@ class Grid(Conditions):
             common = shared | {"network": network, "recipe": recipe.resolve(network.name)}
             for a, arm in enumerate(self.initializers):
                 try:
-                    found.append(
-                        (n, a, JobSpec.model_validate(common | {"initializer": arm.initializer}))
-                    )
+                    found.append((n, a, JobSpec(**common, initializer=arm.initializer).checked()))
                 except ValidationError as error:
                     first = error.errors()[0]
-                    refuse(readdress(".".join(map(str, first["loc"])), n, a), first["msg"])
+                    refuse(grid_field(".".join(map(str, first["loc"])), n, a), first["msg"])
         return found
 
-    @model_validator(mode="after")
-    def _is_sound(self) -> Self:
+    def stored(self) -> dict[str, Any]:
+        recipe = self.recipe.model_dump(exclude_none=True)
+        return self.model_dump(include=set(Grid.model_fields)) | {"recipe": recipe}
+
+    def checked(self) -> Self:
+        """Raises a validation error if it is too large, has a repeat or has an invalid job."""
         recipes = prod(map(len, self.recipe.choices().values()))
         counts = (len(self.networks), recipes, len(self.initializers), len(self.seeds))
         if prod(counts) > limits.JOBS_PER_EXPERIMENT:
@@ -202,16 +224,25 @@ class Grid(Conditions):
         _refuse_repeats("networks.", self.networks, "This network")
         options = [arm.initializer for arm in self.initializers]
         _refuse_repeats("initializers.", options, "This initializer")
-        _refuse_repeats("initializers.", self.labels, "This label")
-        _ = self.specs  # Refuses a job whose parts do not fit.
+        _ = self.specs
         return self
 
 
-def readdress(field: str, network: int, arm: int) -> str:
+def grid_field(field: str, network: int, arm: int) -> str:
     """The field of a grid that a field of one of its jobs came from."""
     head, dot, rest = field.partition(".")
     axes = {"network": f"networks.{network}", "initializer": f"initializers.{arm}"}
     return f"{axes.get(head, head)}{dot}{rest}"
+
+
+@contextmanager
+def at_position(position: int) -> Iterator[None]:
+    """Point an error about a network or an initializer at that position of the grid's list."""
+    try:
+        yield
+    except Invalid as error:
+        error.field = grid_field(error.field or "", position, position)
+        raise
 
 
 class ExperimentRequest(Personal, Grid):
@@ -222,15 +253,9 @@ class ExperimentRequest(Personal, Grid):
     force: bool = False
     """Run every job, even those identical to one that is queued, running or has a result."""
 
-    def chosen_baseline(self) -> str:
-        names = {arm.label: arm.initializer.name for arm in self.initializers}
-        return self.baseline or default_baseline(names)
-
     @model_validator(mode="after")
-    def _has_baseline(self) -> Self:
-        if self.chosen_baseline() not in self.labels:
-            refuse("baseline", unknown("arm", self.chosen_baseline(), self.labels))
-        return self
+    def _is_valid(self) -> Self:
+        return self.checked()
 
 
 class Extension(Spec):

@@ -34,7 +34,9 @@ class Conditions(Spec):
     """The class of worker. `auto` is a GPU where one is registered."""
 
 
-class Run(Conditions):
+class JobSetup(Conditions):
+    """What a request and its spec have in common: everything but the recipe."""
+
     network: Network
     """A name from `GET /v1/networks`, or an object with that name and options."""
     initializer: Initializer
@@ -43,14 +45,14 @@ class Run(Conditions):
     """Seeds the weights, the batches and dropout, each in a stream of its own."""
 
 
-class JobSpec(Run):
-    """All that decides a job's result, with every default filled in."""
+class JobSpec(JobSetup):
+    """Everything that determines a job's result, with every default filled in."""
 
     recipe: Recipe
     """How the network is trained."""
 
-    @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
+    def checked(self) -> Self:
+        """Raises a validation error if the job is too large, or its parts are incompatible."""
         if reason := self.network.too_large(self.recipe.batch_size):
             refuse("network", reason)
         if reason := self.initializer.incompatibility(self.network):
@@ -65,7 +67,7 @@ class JobSpec(Run):
 
 
 class Personal(Spec):
-    """What belongs to whoever asks, and has no bearing on the result."""
+    """The fields that belong to a request's owner. They do not affect the result."""
 
     name: Title = ""
     """Your name for it."""
@@ -74,11 +76,11 @@ class Personal(Spec):
     notes: Notes = ""
     """Your notes."""
     priority: Priority = 0
-    """Among your own jobs, higher runs first. Owners take turns whatever their priorities."""
+    """Among your own jobs, higher runs first. It never delays another owner's jobs."""
 
 
 class Edit(Spec):
-    """Changes to what is personal. Fields left out keep their value."""
+    """Changes to a request. Fields left out keep their value."""
 
     name: Title | None = None
     """The new name."""
@@ -90,7 +92,7 @@ class Edit(Spec):
     """The new priority."""
 
 
-class JobRequest(Personal, Run):
+class JobRequest(Personal, JobSetup):
     """A request for one training run."""
 
     recipe: RecipeOrPreset = RecipeOverrides()
@@ -99,10 +101,10 @@ class JobRequest(Personal, Run):
     """Run again even if an identical job is queued, running or has a result."""
 
     def spec(self) -> JobSpec:
-        run = {name: getattr(self, name) for name in Run.model_fields}
-        return JobSpec(**run, recipe=self.recipe.resolve(self.network.name))
+        setup = {name: getattr(self, name) for name in JobSetup.model_fields}
+        return JobSpec(**setup, recipe=self.recipe.resolve(self.network.name))
 
     @model_validator(mode="after")
     def _resolves(self) -> Self:
-        self.spec()
+        self.spec().checked()
         return self

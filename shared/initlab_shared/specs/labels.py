@@ -1,23 +1,26 @@
-"""Short names for arms and groups, made of what sets them apart."""
+"""Arms' labels, and the choice of a baseline among them."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from initlab_shared.specs.initializers import INITIALIZERS, PluginInitializer
-from initlab_shared.specs.networks import NETWORKS, PluginNetwork
+from initlab_shared.errors import Invalid, unknown
+from initlab_shared.specs.initializers import InitializerOptions
+from initlab_shared.specs.plugins import Plugin
 
 USUAL_BASELINE = "he_normal"
 
 
-def arm_label(initializer: Mapping[str, Any]) -> str:
+def arm_label(initializer: InitializerOptions, plugin: Plugin | None = None) -> str:
     """The name, with any options that are not at their default: `nspl(alpha=1.5)`."""
-    return INITIALIZERS.get(initializer["name"], PluginInitializer).label_of(initializer)
+    return initializer.label_with(plugin.defaults if plugin else {})
 
 
-def network_label(network: Mapping[str, Any]) -> str:
-    return NETWORKS.get(network["name"], PluginNetwork).label_of(network)
+def choose_baseline(asked: str | None, names: Mapping[str, str]) -> str:
+    """`names` gives each label's initializer. Raises `Invalid` for a label that is not there.
 
-
-def default_baseline(names: Mapping[str, str]) -> str:
-    """Given each label's initializer: the plain He normal arm, else any such, else the first."""
-    return min(names, key=lambda label: (label != USUAL_BASELINE, names[label] != USUAL_BASELINE))
+    By default it is the plain He normal arm, else any He normal arm, else the first arm.
+    """
+    if asked is None:
+        return min(names, key=lambda arm: (arm != USUAL_BASELINE, names[arm] != USUAL_BASELINE))
+    if asked not in names:
+        raise Invalid(unknown("arm", asked, names), field="baseline")
+    return asked

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from initlab_shared.specs.base import WHOLE, one_of, refuse
+from initlab_shared.specs.base import ALL_FIELDS, one_of, refuse
 from initlab_shared.specs.datasets import CLASSES
 from initlab_shared.specs.options import Options, by_name
 
@@ -239,4 +239,4 @@ class Mlp(Nonlinear, Dense):
 
 NETWORKS = by_name(NetworkOptions)
 
-Network = Annotated[NetworkOptions, one_of(NETWORKS, PluginNetwork), WHOLE]
+Network = Annotated[NetworkOptions, one_of(NETWORKS, PluginNetwork), ALL_FIELDS]

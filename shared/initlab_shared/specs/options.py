@@ -28,24 +28,22 @@ class Options(Spec):
     @field_validator("*")
     @classmethod
     def _unsigned_zero(cls, value: Any) -> Any:
-        """Adding 0 turns -0.0 into 0.0, so that both are the same job."""
+        """Adding 0 turns -0.0 into 0.0, so that both give the same identity."""
         return value + 0.0 if isinstance(value, float) else value
 
     @property
     def label(self) -> str:
-        return self.label_of(self.model_dump())
-
-    @classmethod
-    def label_of(cls, options: Mapping[str, Any]) -> str:
         """The name with any non-default options, such as `nspl(alpha=1.5, layers=conv)`."""
-        defaults = {field.alias or name: field.default for name, field in cls.model_fields.items()}
+        return self.label_with({})
+
+    def label_with(self, defaults: Mapping[str, Any]) -> str:
+        """`defaults` are those of a plug-in's own options, which this model does not know."""
         changed = {
             option: value
-            for option, value in sorted(options.items())
+            for option, value in sorted(self.model_dump(exclude_defaults=True).items())
             if option != "name" and value is not None and value != defaults.get(option)
         }
-        name: str = options["name"]
-        return f"{name}({', '.join(assignments(changed))})" if changed else name
+        return f"{self.name}({', '.join(assignments(changed))})" if changed else self.name
 
     def _refuse_changes(self, *options: str, because: str) -> None:
         for option in options:
@@ -61,11 +59,11 @@ def _shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True).removesuffix(".0")
 
 
-Kind = TypeVar("Kind", bound=Options)
+OptionsT = TypeVar("OptionsT", bound=Options)
 
 
-def by_name(base: type[Kind]) -> dict[str, type[Kind]]:
-    """The classes below `base` so far, under each name that their `name: Literal[...]` allows."""
+def by_name(base: type[OptionsT]) -> dict[str, type[OptionsT]]:
+    """The subclasses of `base` defined so far, by each name that `name: Literal[...]` allows."""
     found = dict.fromkeys(get_args(base.model_fields["name"].annotation), base)
     for subclass in base.__subclasses__():
         found |= by_name(subclass)

@@ -3,16 +3,17 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from initlab_shared import limits
 from initlab_shared.errors import Invalid, unknown
 from initlab_shared.specs.base import Spec
 from initlab_shared.specs.initializers import INITIALIZERS, InitializerOptions
 from initlab_shared.specs.networks import NETWORKS, NetworkOptions
-from initlab_shared.specs.options import Options
+from initlab_shared.specs.options import Options, OptionsT
 
 PluginKind = Literal["network", "initializer"]
+PLUGIN_KINDS: tuple[PluginKind, ...] = get_args(PluginKind)
 
 BASES: dict[PluginKind, type[Options]] = {
     "network": NetworkOptions,
@@ -49,6 +50,20 @@ class Plugin(Spec):
     def requirement(self) -> str:
         """What a job records, and a worker must have to claim it."""
         return f"{self.name}=={self.version}"
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return dict(_completed({}, self.options, self.options))
+
+
+def complete(
+    kind: PluginKind, options: OptionsT, plugins: Iterable[Plugin]
+) -> tuple[OptionsT, Plugin | None]:
+    """The options with a plug-in's defaults filled in, and that plug-in. Raises `Invalid`."""
+    if options.name in BUILT_IN[kind]:
+        return options, None
+    plugin, filled = check_plugin(kind, options.model_dump(), plugins)
+    return options.model_validate(filled), plugin
 
 
 def check_plugin(

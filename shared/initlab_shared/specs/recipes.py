@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator, create_model
 
-from initlab_shared.specs.base import WHOLE, Spec
+from initlab_shared.specs.base import ALL_FIELDS, Spec
 
 Preset = Literal["paper", "he2016"]
 
@@ -101,5 +101,5 @@ def _expand(given: Any) -> Overrides:
 
 
 RecipeOrPreset = Annotated[
-    Overrides, PlainValidator(_expand, json_schema_input_type=Preset | RecipeOverrides), WHOLE
+    Overrides, PlainValidator(_expand, json_schema_input_type=Preset | RecipeOverrides), ALL_FIELDS
 ]

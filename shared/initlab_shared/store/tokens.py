@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, func, insert, select, update
 
-from initlab_shared.errors import NotFound
+from initlab_shared.errors import Forbidden, NotFound
 from initlab_shared.schemas.service import Role
 from initlab_shared.store.db.dialects import now
 from initlab_shared.store.db.tables import tokens
@@ -17,6 +17,14 @@ from initlab_shared.store.db.tables import tokens
 class Caller:
     owner: str
     role: Role
+
+    def may_change(self, *owners: str) -> bool:
+        """Whether the caller may edit, cancel, retry or delete what these owners share."""
+        return self.role == "admin" or (self.role == "member" and self.owner in owners)
+
+    def require_may_change(self, noun: str, *owners: str) -> None:
+        if not self.may_change(*owners):
+            raise Forbidden(f"This {noun} is someone else's, and members change only their own.")
 
 
 def create(db: Connection, owner: str, role: Role) -> str:

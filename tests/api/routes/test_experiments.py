@@ -177,7 +177,7 @@ def test_edits_reach_the_jobs(api, hand):
     changes = {"name": "urgent", "tags": ["x"], "notes": "Why.", "priority": 9, "baseline": "nspl"}
     assert accepted(api.http.patch(path, json=changes), 200).items() >= changes.items()
     assert len(api.get("/v1/jobs", tag="x", name="urgent")["items"]) == 6
-    assert hand.claim().spec["initializer"]["name"] == "he_normal"
+    assert hand.claim().stored_spec["initializer"]["name"] == "he_normal"
     assert api.get(f"{path}/comparison")["baseline"] == "nspl"
     assert fault(api.http.patch(path, json={"baseline": "zeros"})) == "baseline"
 

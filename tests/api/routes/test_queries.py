@@ -24,7 +24,7 @@ def study(api, hand):
             tags=["all", f"t,{seed % 4}"],
         )
     for held in [hand.claim() for _ in range(12)]:
-        if (seed := held.spec["seed"]) < 10:
+        if (seed := held.stored_spec["seed"]) < 10:
             hand.finish(held, [0.1, seed % 5 / 10])
     return api
 

@@ -48,7 +48,7 @@ def test_a_killed_worker_leaves_no_trainer_and_another_resumes_its_job(lab):
     lab.holder(run.row).stop(signal.SIGKILL)
     until(lambda: gone(trainer))
     row = run.finish_unharmed()
-    assert row.lapses >= 1
+    assert row.lease_expiries >= 1
     assert row.crashes == 0
     assert run.seconds()[:3] == before[:3]
     until(lambda: len(lab.workers()) == 1)
@@ -81,7 +81,7 @@ def test_sigterm_to_every_process_hands_the_job_back_uncharged(lab):
     if lab.redis:
         lab.redis.child.send(signal.SIGCONT)
     row = run.row
-    assert (row.state, row.crashes, row.lapses) == ("queued", 0, before.lapses)
+    assert (row.state, row.crashes, row.lease_expiries) == ("queued", 0, before.lease_expiries)
     assert row.checkpoint
     assert gone(trainer)
     until(lambda: not lab.workers())

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from initlab_shared.specs.analyses import AnalysisSpec
 from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.stored import read_spec
 from initlab_shared.store.artifacts import Artifacts, StoreError, attempt_file
 from initlab_shared.store.db.database import OUTAGES, Database, outage_reason
 from initlab_shared.store.jobs import analyses, queue, transitions
@@ -38,15 +39,15 @@ class Attempt:
         """Temporary files live as long as `stack`. Raises `InitlabError` if an input is gone."""
         if self.claim.kind == "analysis":
             return self._analysis(threads, stack)
-        spec = JobSpec.model_validate(self.claim.spec)
+        spec = read_spec(JobSpec, self.claim.stored_spec)
         source = spec.initializer.analysis_id()
         with self._database.read() as db:
             quantiles = None if source is None else analyses.quantiles(db, source)
-            similar = queue.count_alike(db, self.claim.spec) // slots
+            similar = queue.count_alike(db, spec) // slots
         return Train(self.claim.job_id, spec, threads, self._read_checkpoint(), quantiles, similar)
 
     def _analysis(self, threads: int, stack: ExitStack) -> Analyse:
-        spec, path = AnalysisSpec.model_validate(self.claim.spec), None
+        spec, path = read_spec(AnalysisSpec, self.claim.stored_spec), None
         with self._database.read() as db:
             stored = analyses.stored_weights(db, spec)
         if stored:

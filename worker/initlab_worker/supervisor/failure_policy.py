@@ -3,6 +3,8 @@
 import logging
 
 from initlab_shared.logs import redact
+from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.stored import read_spec
 from initlab_shared.store.db.database import Database
 from initlab_shared.store.jobs import queue, transitions
 from initlab_worker.messages import Analysed, Failed, Outcome, Trained
@@ -62,7 +64,7 @@ class FailurePolicy:
                 with self._database.read() as db:
                     others = queue.others_can_run(db, claim.job_id, self._worker_id)
                 return self._health.defers_dataset(
-                    claim.spec["dataset"]["name"], failed.message, others
+                    read_spec(JobSpec, claim.stored_spec).dataset.name, failed.message, others
                 )
             case "crash" if shared:
                 self.run_alone.add(claim.job_id)

@@ -19,6 +19,7 @@ from initlab_shared.process import repeat
 from initlab_shared.schemas.workers import Profile
 from initlab_shared.settings import Settings
 from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.stored import read_spec
 from initlab_shared.store import retention, workers
 from initlab_shared.store.artifacts import Artifacts, StoreError
 from initlab_shared.store.db import revision
@@ -128,7 +129,7 @@ class Worker:
         if job.id in self._failure_policy.run_alone:
             return float("inf")
         with suppress(ValidationError):
-            spec = JobSpec.model_validate(job.spec)
+            spec = read_spec(JobSpec, job.spec)
             return spec.network.memory_bytes(spec.recipe.batch_size)
         return 0
 

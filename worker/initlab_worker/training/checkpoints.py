@@ -32,7 +32,7 @@ def serialize(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = N
 
 def _digest(spec: JobSpec, body: bytes) -> bytes:
     """The digest covers the spec too, so another job's checkpoint is refused."""
-    digest = hashlib.sha256(f"{NUMERICS} {spec.model_dump_json()}".encode())
+    digest = hashlib.sha256(f"{NUMERICS} {spec.model_dump_json(exclude_defaults=True)}".encode())
     digest.update(body)
     return digest.digest()
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from initlab_shared.specs.base import WHOLE, one_of
+from initlab_shared.specs.base import ALL_FIELDS, one_of
 from initlab_shared.specs.initializers import classic, heavy_tailed, structured
 from initlab_shared.specs.initializers.base import InitializerOptions, PluginInitializer
 from initlab_shared.specs.options import by_name
@@ -19,4 +19,4 @@ __all__ = [
 
 INITIALIZERS = dict(sorted(by_name(InitializerOptions).items()))
 
-Initializer = Annotated[InitializerOptions, one_of(INITIALIZERS, PluginInitializer), WHOLE]
+Initializer = Annotated[InitializerOptions, one_of(INITIALIZERS, PluginInitializer), ALL_FIELDS]

@@ -68,8 +68,9 @@ jobs = _numbered(
     Column("kind", Text, nullable=False),
     Column("spec", Json, nullable=False),
     Column("identity", Text, nullable=False, index=True),
-    # The spec without its seed, and the versions: jobs that share it are one arm.
+    # A digest of the versions and the spec without its seed. Jobs that share it are one arm.
     Column("arm", Text, nullable=False),
+    Column("label", Text),
     Column("numerics", Integer, nullable=False),
     Column("network_plugin", Text),
     Column("initializer_plugin", Text),
@@ -83,7 +84,7 @@ jobs = _numbered(
     Column("state", Text, nullable=False, default="queued"),
     Column("attempt", Integer, nullable=False, default=0),
     Column("crashes", Integer, nullable=False, default=0),
-    Column("lapses", Integer, nullable=False, default=0),
+    Column("lease_expiries", Integer, nullable=False, default=0),
     Column("worker_id", Text),
     Column("charged_to", Text),
     Column("lease_expires_at", UtcDateTime),
@@ -125,7 +126,7 @@ layers = _of_job(
 )
 
 # One row for an epoch, with one array element for each layer: a row for each layer would spend
-# more on row headers and the index than on figures, and be that many times slower to write.
+# more on row headers and the index than on values, and be that many times slower to write.
 layer_statistics = _of_job(
     "layer_statistics",
     Column("epoch", Integer, primary_key=True),

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
-from initlab_shared.errors import Conflict, Forbidden, Gone, Invalid, NotFound
+from initlab_shared.errors import Conflict, Gone, Invalid, NotFound
 from initlab_shared.schemas.analyses import LayerQuantiles
 from initlab_shared.schemas.results import ACTIVE
 from initlab_shared.specs.analyses import AnalysisSpec
@@ -20,7 +20,7 @@ def add_upload(db: Connection, owner: str, file: str, size: int) -> int:
 
 
 def stored_weights(db: Connection, spec: AnalysisSpec) -> tuple[ArtifactKind, str] | None:
-    """Where the weights are, if the source is a job or an upload. Raises `Invalid` if nowhere."""
+    """Where the weights are, if the source is a job or an upload. Raises `Invalid` if gone."""
     source = spec.source
     if source.upload is not None:
         if file := db.scalar(select(uploads.c.file).where(uploads.c.id == source.upload)):
@@ -38,7 +38,7 @@ def stored_weights(db: Connection, spec: AnalysisSpec) -> tuple[ArtifactKind, st
 
 
 def result(db: Connection, analysis_id: int) -> dict[str, Any] | None:
-    """An `AnalysisResult`."""
+    """The fields of an `AnalysisResult`, once the analysis has succeeded."""
     table = analysis_results
     found: dict[str, Any] | None = db.scalar(
         select(table.c.result).where(table.c.job_id == analysis_id)
@@ -53,14 +53,13 @@ def quantiles(db: Connection, analysis_id: int) -> list[LayerQuantiles]:
 
 
 def remove_upload(db: Connection, caller: Caller, upload_id: int) -> str:
-    """Forget an upload, and name its file. Analyses that have ended keep their results."""
+    """Delete an upload's row, and return its file's name. Its analyses keep their results."""
     advisory_lock(db, Lock.REQUESTS)
     if (upload := db.execute(select(uploads).where(uploads.c.id == upload_id)).first()) is None:
         raise NotFound(f"There is no upload {upload_id}.")
-    if upload.owner != caller.owner and caller.role != "admin":
-        raise Forbidden("This upload is someone else's, and members change only their own.")
-    awaits = json_number(jobs.c.spec, ("source", "upload")) == upload_id
-    if waiting := db.scalar(select(jobs.c.id).where(jobs.c.state.in_(ACTIVE), awaits).limit(1)):
+    caller.require_may_change("upload", upload.owner)
+    reads_it = json_number(jobs.c.spec, ("source", "upload")) == upload_id
+    if waiting := db.scalar(select(jobs.c.id).where(jobs.c.state.in_(ACTIVE), reads_it).limit(1)):
         raise Conflict(f"Analysis {waiting} still needs upload {upload_id}.")
     db.execute(delete(uploads).where(uploads.c.id == upload_id))
     return str(upload.file)

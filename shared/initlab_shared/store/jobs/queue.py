@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, exists, func, select
 
 from initlab_shared.schemas.workers import Profile
+from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.store import workers
 from initlab_shared.store.db.dialects import among, now
 from initlab_shared.store.db.tables import jobs, owners, requests
@@ -18,7 +19,7 @@ def has_work(db: Connection, worker: Profile) -> bool:
 
 
 def best(db: Connection, worker: Profile) -> Row[*tuple[Any, ...]] | None:
-    """Lock the job that this worker should run next, and name the owner whose turn it uses.
+    """Lock the job that this worker should run next, with the owner that it counts for.
 
     The owner with the fewest running jobs goes first, then the one who was served longest ago.
     Priority comes after that, so that no sweep can hold up another owner's job.
@@ -47,14 +48,14 @@ def best(db: Connection, worker: Profile) -> Row[*tuple[Any, ...]] | None:
     ).first()
 
 
-def count_alike(db: Connection, spec: dict[str, Any]) -> int:
+def count_alike(db: Connection, spec: JobSpec) -> int:
     """Queued jobs that could reuse the kernels compiled for this one."""
     query = select(func.count()).where(
         jobs.c.state == "queued",
-        jobs.c.network == spec["network"]["name"],
-        jobs.c.device == spec["device"],
-        jobs.c.precision == spec["precision"],
-        jobs.c.spec["recipe", "batch_size"].as_integer() == spec["recipe"]["batch_size"],
+        jobs.c.network == spec.network.name,
+        jobs.c.device == spec.device,
+        jobs.c.precision == spec.precision,
+        jobs.c.spec["recipe", "batch_size"].as_integer() == spec.recipe.batch_size,
     )
     return db.scalar(query) or 0
 

@@ -1,90 +1,79 @@
-"""What an owner does with their request for a job. The job follows its last request."""
+"""Cancelling, retrying and deleting requests, whether they are an owner's or an experiment's.
 
+`which` is a condition on `requests`. The caller holds `Lock.REQUESTS`, and has checked access.
+"""
+
+from collections import defaultdict
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, case, delete, select, update
 
-from initlab_shared.errors import Conflict, Forbidden
 from initlab_shared.schemas.results import ACTIVE
-from initlab_shared.specs.analyses import AnalysisSpec
-from initlab_shared.specs.jobs import Edit, JobSpec, Personal
-from initlab_shared.store.db.dialects import Lock, advisory_lock, among
-from initlab_shared.store.db.tables import requests
+from initlab_shared.specs.jobs import Personal
+from initlab_shared.specs.stored import read_spec
+from initlab_shared.store.db.dialects import among
+from initlab_shared.store.db.tables import jobs, requests
 from initlab_shared.store.jobs import submissions, transitions
-from initlab_shared.store.search.listing import NOUNS, find
-from initlab_shared.store.tokens import Caller
+from initlab_shared.store.jobs.identity import SPECS
+from initlab_shared.store.jobs.submissions import Placement
+
+REQUEST_STATE = case((requests.c.cancelled, "cancelled"), else_=jobs.c.state)
+"""A cancelled request stays so when others keep its job going, so they cannot change a verdict."""
+
+_RETRIABLE = ("failed", "cancelled")
 
 
-def edit(db: Connection, caller: Caller, kind: str, job_id: int, changes: Edit) -> None:
-    _, mine = _callers(db, caller, kind, job_id)
-    if values := changes.model_dump(exclude_none=True):
-        db.execute(update(requests).where(_these(mine)).values(**values))
+def cancel(db: Connection, which: ColumnElement[bool]) -> None:
+    """Withdraw from the jobs that have not ended. Each stops unless another request wants it."""
+    # Locked, so that no job ends between being read here and being cancelled.
+    query = select(jobs.c.id).join(requests).where(which, jobs.c.state.in_(ACTIVE))
+    active = db.scalars(query.with_for_update(of=jobs, key_share=True)).all()
+    withdrawn = update(requests).where(which, among(requests.c.job_id, active))
+    db.execute(withdrawn.values(cancelled=True))
+    transitions.cancel_unwanted(db, active)
 
 
-def cancel(db: Connection, caller: Caller, kind: str, job_id: int) -> None:
-    job, mine = _callers(db, caller, kind, job_id)
-    if job.state not in (*ACTIVE, "cancelled"):
-        raise Conflict(f"It is too late to cancel: {NOUNS[kind]} {job_id} has {job.state}.")
-    db.execute(update(requests).where(_these(mine)).values(cancelled=True))
-    transitions.cancel_unwanted(db, [job_id])
+def remove(db: Connection, which: ColumnElement[bool]) -> None:
+    """Delete the requests, and the jobs that have no other."""
+    job_ids = db.scalars(delete(requests).where(which).returning(requests.c.job_id)).all()
+    transitions.delete_unwanted(db, job_ids)
 
 
-def remove(db: Connection, caller: Caller, kind: str, job_id: int) -> None:
-    _, mine = _callers(db, caller, kind, job_id)
-    if pinned := [row.experiment_id for row in mine if row.experiment_id]:
-        raise Conflict(
-            f"Job {job_id} is part of experiment {pinned[0]}, whose verdict depends on it. "
-            "Delete the experiment instead."
+def retry(db: Connection, which: ColumnElement[bool]) -> list[Placement]:
+    """Renew the requests that failed or were cancelled. A job that has ended gets a successor."""
+    query = select(requests, *jobs.c["kind", "state", "spec"]).join(jobs)
+    lost = db.execute(
+        query.where(which, REQUEST_STATE.in_(_RETRIABLE)).order_by(requests.c.id)
+    ).all()
+    placed = {row.id: Placement(row.job_id, reused=True) for row in lost}
+    ended: dict[tuple[str, int | None], list[Any]] = defaultdict(list)
+    for row in lost:
+        if row.state in _RETRIABLE:
+            ended[row.owner, row.experiment_id].append(row)
+    for (owner, experiment_id), rows in ended.items():
+        hardware = (
+            hardware_of(db, requests.c.experiment_id == experiment_id) if experiment_id else {}
         )
-    db.execute(delete(requests).where(_these(mine)))
-    transitions.delete_unwanted(db, [job_id])
-
-
-def retry(db: Connection, caller: Caller, kind: str, job_id: int) -> tuple[int, bool]:
-    """Ask again for a job that failed or was cancelled. Returns the job that takes its place."""
-    job, mine = _callers(db, caller, kind, job_id)
-    if job.state not in ("failed", "cancelled") and not any(row.cancelled for row in mine):
-        raise Conflict(f"Only what failed or was cancelled can be retried: this is {job.state}.")
-    if kind == "analysis":
-        columns = submissions.prepare_analysis(db, AnalysisSpec.model_validate(job.spec))
-    else:
-        spec = JobSpec.model_validate(job.spec)
-        (columns,) = submissions.prepare(db, [spec])
-        submissions.keep_analyses(db, mine[0].owner, [spec])
-    placed = []
-    for row in mine:
+        specs = [read_spec(SPECS[row.kind], row.spec | hardware) for row in rows]
+        wanted = submissions.prepare_for(db, owner, specs)
+        successors = submissions.place(db, owner, wanted, force=False)
+        placed.update(zip((row.id for row in rows), successors, strict=True))
+    moves = []
+    for row in lost:
         if row.experiment_id:
-            placed += submissions.place(db, row.owner, [columns], force=False)
-            repin(db, {row.id: placed[-1][0]})
-        else:
+            moves.append({"request": row.id, "job_id": placed[row.id].job_id})
+        else:  # The job that failed keeps its request, and so stays listed.
             personal = Personal(**{name: getattr(row, name) for name in Personal.model_fields})
-            placed.append(submissions.submit(db, row.owner, columns, personal, force=False))
-    transitions.delete_unwanted(db, [job_id])
-    return placed[0]
+            submissions.add_request(db, row.owner, placed[row.id].job_id, personal)
+    if moves:
+        moved = update(requests).where(requests.c.id == bindparam("request"))
+        db.execute(moved.values(cancelled=False), moves)
+    transitions.delete_unwanted(db, [row.job_id for row in lost])
+    return list(placed.values())
 
 
-def repin(db: Connection, job_ids: dict[int, int]) -> None:
-    """Renew each request, by its id, as one for the job given."""
-    renewed = update(requests).where(requests.c.id == bindparam("request")).values(cancelled=False)
-    db.execute(renewed, [{"request": key, "job_id": job} for key, job in job_ids.items()])
-
-
-def _callers(
-    db: Connection, caller: Caller, kind: str, job_id: int
-) -> tuple[Row[*tuple[Any, ...]], list[Row[*tuple[Any, ...]]]]:
-    """The job, and the requests that the caller acts on.
-
-    Those are the caller's own request or else their experiments'. An admin with neither acts on
-    everyone's.
-    """
-    advisory_lock(db, Lock.REQUESTS)
-    job = find(db, kind, job_id)
-    every = list(db.execute(select(requests).where(requests.c.job_id == job_id)))
-    mine = [row for row in every if row.owner == caller.owner]
-    if not mine and caller.role != "admin":
-        raise Forbidden(f"This {NOUNS[kind]} is someone else's, and members change only their own.")
-    return job, [row for row in mine if row.experiment_id is None] or mine or every
-
-
-def _these(rows: list[Row[*tuple[Any, ...]]]) -> ColumnElement[bool]:
-    return among(requests.c.id, [row.id for row in rows])
+def hardware_of(db: Connection, which: ColumnElement[bool]) -> dict[str, Any]:
+    """The device and precision that these requests' jobs resolved to."""
+    query = select(jobs.c.device, jobs.c.precision).join(requests).where(which)
+    query = query.order_by(jobs.c.device == "auto", jobs.c.precision == "auto", requests.c.id)
+    return db.execute(query.limit(1)).one()._asdict()

@@ -1,24 +1,26 @@
-"""Unfinished jobs that no worker would ever claim as they stand."""
+"""Unfinished jobs that no live worker can claim: `auto` is unresolved, or a version is old."""
 
 from contextlib import suppress
-from typing import Any
 
-from sqlalchemy import Connection, Row, and_, or_, select
+from sqlalchemy import Connection, and_, or_, select
 
 from initlab_shared import versions
 from initlab_shared.errors import Invalid
 from initlab_shared.schemas.results import ACTIVE
-from initlab_shared.schemas.workers import Profile
-from initlab_shared.specs.plugins import PluginKind
+from initlab_shared.specs.analyses import AnalysisSpec
+from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.plugins import PLUGIN_KINDS
+from initlab_shared.specs.stored import read_spec
 from initlab_shared.store import workers
 from initlab_shared.store.db.dialects import Lock, advisory_lock
 from initlab_shared.store.db.tables import jobs
-from initlab_shared.store.jobs import identity, transitions
-from initlab_shared.store.jobs.identity import PLUGIN_KINDS, Columns
+from initlab_shared.store.jobs import transitions
+from initlab_shared.store.jobs.identity import SPECS, JobRow, analysis_row
+from initlab_shared.store.jobs.resolving import resolve
 
 
 def migrate_stranded(db: Connection) -> None:
-    """Settle `auto` now that workers are known, and move jobs to the versions that they run."""
+    """Resolve `auto` now that workers are known, and move jobs to the workers' versions."""
     profiles = workers.live(db)
     stranded = [
         jobs.c.numerics < versions.NUMERICS,
@@ -38,16 +40,12 @@ def migrate_stranded(db: Connection) -> None:
         return
     advisory_lock(db, Lock.REQUESTS)
     for job in db.execute(query).all():
-        # A plug-in that no longer takes the job's options leaves it waiting, with that reason.
+        # If a plug-in's new version refuses the options, the job stays queued for the old one.
         with suppress(Invalid):
-            transitions.restart_as(db, job.id, _current(job, profiles))
-
-
-def _current(job: Row[*tuple[Any, ...]], profiles: list[Profile]) -> Columns:
-    if job.kind == "analysis":
-        return identity.analysis_columns(job.spec)
-    spec = job.spec | identity.resolve_auto(job.device, job.precision, profiles)
-    needs: dict[PluginKind, str | None] = {}
-    for kind in PLUGIN_KINDS:
-        spec[kind], needs[kind] = identity.complete(kind, spec[kind], workers.plugins(profiles))
-    return identity.training_columns(spec, needs)
+            spec = read_spec(SPECS[job.kind], job.spec)
+            row: JobRow[JobSpec | AnalysisSpec] = (
+                resolve([spec], profiles)[0]
+                if isinstance(spec, JobSpec)
+                else analysis_row(spec, versions.NUMERICS)
+            )
+            transitions.restart_as(db, job.id, row.columns)

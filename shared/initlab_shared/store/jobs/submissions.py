@@ -1,50 +1,56 @@
 """From specs to jobs: check them against what exists, reuse what can be, and queue the rest."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, exists, func, insert, select
 
-from initlab_shared import limits
+from initlab_shared import limits, versions
 from initlab_shared.errors import Invalid, TooMany
 from initlab_shared.schemas.results import ACTIVE, WITH_RESULT
-from initlab_shared.specs.analyses import AnalysisSpec
-from initlab_shared.specs.jobs import JobSpec, Personal
-from initlab_shared.specs.plugins import PluginKind
+from initlab_shared.specs.analyses import AnalysisRequest, AnalysisSpec
+from initlab_shared.specs.jobs import JobRequest, JobSpec, Personal
 from initlab_shared.store import workers
 from initlab_shared.store.db.dialects import Lock, advisory_lock, among, upsert
 from initlab_shared.store.db.tables import jobs, requests
-from initlab_shared.store.jobs import analyses, identity
-from initlab_shared.store.jobs.identity import PLUGIN_KINDS, Columns
+from initlab_shared.store.jobs import analyses
+from initlab_shared.store.jobs.identity import JobRow, analysis_row
+from initlab_shared.store.jobs.resolving import resolve
 
 
-def prepare(db: Connection, specs: Sequence[JobSpec]) -> list[Columns]:
-    """Resolve the specs of one submission, which all get the same device and precision."""
-    profiles = workers.known(db)
-    plugins = workers.plugins(profiles)
-    checked: dict[str, tuple[dict[str, Any], str | None]] = {}
-    completed = []
-    for spec in (spec.model_dump() for spec in specs):
-        needs: dict[PluginKind, str | None] = {}
-        for kind in PLUGIN_KINDS:
-            if (key := f"{kind} {spec[kind]!r}") not in checked:
-                checked[key] = identity.complete(kind, spec[kind], plugins)
-            spec[kind], needs[kind] = checked[key]
-        completed.append((spec, needs))
-    for kind, need in {pair for _, needs in completed for pair in needs.items() if pair[1]}:
-        profiles = [worker for worker in profiles if need in worker.provides(kind)] or profiles
-    settled = identity.resolve_auto(specs[0].device, specs[0].precision, profiles)
-    return [identity.training_columns(spec | settled, needs) for spec, needs in completed]
+class Placement(NamedTuple):
+    job_id: int
+    reused: bool
 
 
-def prepare_analysis(db: Connection, spec: AnalysisSpec) -> Columns:
-    advisory_lock(db, Lock.REQUESTS)  # So that its weights are not deleted meanwhile.
-    analyses.stored_weights(db, spec)
-    return identity.analysis_columns(spec.model_dump())
+class Receipt(NamedTuple):
+    """The outcome of a submission: the id of its job or experiment, and fields for the reply."""
+
+    id: int
+    fields: dict[str, Any]
+
+
+def prepare(db: Connection, specs: Sequence[JobSpec]) -> list[JobRow[JobSpec]]:
+    return resolve(specs, workers.known(db))
+
+
+def prepare_for(
+    db: Connection, owner: str, specs: Sequence[JobSpec | AnalysisSpec]
+) -> Sequence[JobRow[JobSpec | AnalysisSpec]]:
+    """Resolve jobs or analyses, and protect what they read from deletion."""
+    advisory_lock(db, Lock.REQUESTS)
+    if training := [spec for spec in specs if isinstance(spec, JobSpec)]:
+        rows = prepare(db, training)
+        keep_analyses(db, owner, training)
+        return rows
+    described = [spec for spec in specs if isinstance(spec, AnalysisSpec)]
+    for spec in described:
+        analyses.stored_weights(db, spec)
+    return [analysis_row(spec, versions.NUMERICS) for spec in described]
 
 
 def keep_analyses(db: Connection, owner: str, specs: Sequence[JobSpec]) -> None:
-    """Check the analyses that initializers draw from, and make `owner` want them too."""
+    """Check the analyses that initializers read, and give `owner` a request for each."""
     advisory_lock(db, Lock.REQUESTS)
     for analysis_id in {spec.initializer.analysis_id() for spec in specs} - {None}:
         found = select(jobs.c.state).where(jobs.c.id == analysis_id, jobs.c.kind == "analysis")
@@ -55,11 +61,11 @@ def keep_analyses(db: Connection, owner: str, specs: Sequence[JobSpec]) -> None:
         db.execute(upsert(db, requests).on_conflict_do_nothing(), row)
 
 
-def reusable(db: Connection, wanted: Sequence[Columns]) -> dict[str, int]:
+def reusable(db: Connection, wanted: Sequence[JobRow[Any]]) -> dict[str, int]:
     """By identity, the job to reuse: the first with a result, or else the first under way."""
     query = (
         select(jobs.c.identity, jobs.c.id)
-        .where(among(jobs.c.identity, {columns["identity"] for columns in wanted}))
+        .where(among(jobs.c.identity, {row.identity for row in wanted}))
         .where(jobs.c.state.in_(ACTIVE + WITH_RESULT))
         .order_by(jobs.c.state.in_(WITH_RESULT), jobs.c.id.desc())
     )
@@ -67,12 +73,12 @@ def reusable(db: Connection, wanted: Sequence[Columns]) -> dict[str, int]:
 
 
 def place(
-    db: Connection, owner: str, wanted: Sequence[Columns], force: bool
-) -> list[tuple[int, bool]]:
-    """Each job's id, and whether it was reused. The caller must add a request for each."""
+    db: Connection, owner: str, wanted: Sequence[JobRow[Any]], force: bool
+) -> list[Placement]:
+    """Queue the jobs that cannot be reused. The caller must add a request for each job."""
     advisory_lock(db, Lock.REQUESTS)
     old = {} if force else reusable(db, wanted)
-    missing = {columns["identity"]: columns for columns in wanted if columns["identity"] not in old}
+    missing = {row.identity: row.columns for row in wanted if row.identity not in old}
     new = {}
     if missing:
         _check_room(db, owner, len(missing))
@@ -81,14 +87,18 @@ def place(
         created = select(jobs.c.identity, func.max(jobs.c.id).label("id")).group_by(jobs.c.identity)
         new = {r.identity: r.id for r in db.execute(created.where(among(jobs.c.identity, missing)))}
     ids = old | new
-    return [(ids[columns["identity"]], columns["identity"] in old) for columns in wanted]
+    return [Placement(ids[row.identity], row.identity in old) for row in wanted]
 
 
-def submit(
-    db: Connection, owner: str, columns: Columns, personal: Personal, force: bool
-) -> tuple[int, bool]:
-    """Ask for one job or analysis. Asking again renews the request, and changes what is given."""
-    ((job_id, reused),) = place(db, owner, [columns], force)
+def submit(db: Connection, owner: str, request: JobRequest | AnalysisRequest) -> Receipt:
+    """Ask for one job or analysis."""
+    ((job_id, reused),) = place(db, owner, prepare_for(db, owner, [request.spec()]), request.force)
+    add_request(db, owner, job_id, request)
+    return Receipt(job_id, {"reused": reused})
+
+
+def add_request(db: Connection, owner: str, job_id: int, personal: Personal) -> None:
+    """If the owner has a request for this job already, it is renewed with the fields given."""
     fields = set(Personal.model_fields)
     row = upsert(db, requests).values(
         job_id=job_id, owner=owner, **personal.model_dump(include=fields)
@@ -100,7 +110,6 @@ def submit(
             set_={"cancelled": False, **personal.model_dump(include=fields, exclude_unset=True)},
         )
     )
-    return job_id, reused
 
 
 def _check_room(db: Connection, owner: str, more: int) -> None:

@@ -28,10 +28,11 @@ from initlab_shared.schemas.results import (
 from initlab_shared.store.db import tables
 from initlab_shared.store.db.dialects import among, json_number, now, upsert
 from initlab_shared.store.db.tables import jobs, owners, requests
+from initlab_shared.store.jobs.identity import JobKind
 
 MAX_CRASHES = 3
 MAX_LEASE_EXPIRIES = 20
-"""An expired lease is rarely the job's fault, but a job that kills whole nodes must end too."""
+"""High, since an expiry is rarely the job's fault. It ends a job that kills whole nodes."""
 
 _QUEUED: dict[str, Any] = {"state": "queued", "lease_expires_at": None, "worker_id": None}
 _ENDED: dict[str, Any] = {"lease_expires_at": None, "checkpoint": None, "finished_at": now()}
@@ -45,8 +46,9 @@ class Lost(Exception):
 class Claim:
     job_id: int
     attempt: int
-    kind: Literal["training", "analysis"]
-    spec: dict[str, Any]
+    kind: JobKind
+    stored_spec: dict[str, Any]
+    """Unread, so that a spec from a newer release fails its own job and not the claim."""
     checkpoint: str | None
 
 
@@ -134,12 +136,12 @@ def fail(db: Connection, held: Claim, error: str) -> None:
 
 
 def hand_back(db: Connection, held: Claim) -> None:
-    """Requeue a job through no fault of its own."""
+    """Requeue a job without counting a crash."""
     _fence(db, held, **_QUEUED)
 
 
 def crash(db: Connection, held: Claim, error: str) -> None:
-    """Charge a job for a crash, and requeue it unless that was its last try."""
+    """Count a crash, and requeue the job unless that was its last try."""
     _fence(db, held, crashes=jobs.c.crashes + 1, error=storable(error))
     crashes = db.execute(select(jobs.c.crashes).where(jobs.c.id == held.job_id)).scalar_one()
     if crashes < MAX_CRASHES:
@@ -151,15 +153,22 @@ def crash(db: Connection, held: Claim, error: str) -> None:
 def requeue_expired(db: Connection) -> list[int]:
     """Call this only after a whole lease of unbroken contact with the database."""
     expired = db.execute(
-        select(jobs.c.id, jobs.c.lapses)
+        select(jobs.c.id, jobs.c.lease_expiries)
         .where(jobs.c.state == "running", jobs.c.lease_expires_at < now())
         .with_for_update(skip_locked=True, key_share=True)
     ).all()
-    error = f"Its worker was lost {MAX_LEASE_EXPIRIES} times. It may exhaust the node's memory."
+    error = (
+        f"Its worker stopped answering {MAX_LEASE_EXPIRIES} times. "
+        "It may exhaust the node's memory."
+    )
     for job in expired:
-        last = job.lapses + 1 >= MAX_LEASE_EXPIRIES
+        last = job.lease_expiries + 1 >= MAX_LEASE_EXPIRIES
         values = {**_ENDED, "state": "failed", "error": error} if last else _QUEUED
-        db.execute(update(jobs).where(jobs.c.id == job.id).values(**values, lapses=job.lapses + 1))
+        db.execute(
+            update(jobs)
+            .where(jobs.c.id == job.id)
+            .values(**values, lease_expiries=job.lease_expiries + 1)
+        )
     return [job.id for job in expired]
 
 
@@ -176,7 +185,7 @@ def cancel_unwanted(db: Connection, job_ids: Sequence[int]) -> None:
 def delete_unwanted(db: Connection, job_ids: Sequence[int]) -> None:
     """Delete those of these jobs that have no request left. Needs `Lock.REQUESTS`.
 
-    Raises `Conflict` if work under way draws on one, and the transaction must then be dropped.
+    Raises `Conflict` if unfinished work reads one of them. The caller must then roll back.
     """
     asked = exists().where(requests.c.job_id == jobs.c.id)
     unasked = delete(jobs).where(among(jobs.c.id, job_ids), ~asked).returning(jobs.c.id)
@@ -188,7 +197,7 @@ def delete_unwanted(db: Connection, job_ids: Sequence[int]) -> None:
         if found := db.execute(waiting.limit(1)).first():
             raise Conflict(
                 f"{path[1].capitalize()} {found[1]:.0f} cannot be deleted until number {found[0]}, "
-                "which draws on it, has ended."
+                "which reads it, has ended."
             )
 
 
@@ -202,7 +211,7 @@ def restart_as(db: Connection, job_id: int, columns: dict[str, Any]) -> None:
 
 
 def _begin(db: Connection, held: Claim, layers: Sequence[Layer], first_epoch: int) -> None:
-    """Drop what earlier attempts stored from `first_epoch` on: a curve is one real trajectory."""
+    """Delete earlier attempts' epochs from `first_epoch` on, so a curve never mixes two runs."""
     if first_epoch == 0:
         _fence(db, held, checkpoint=None)
     for table in (tables.epochs, tables.layer_statistics):
@@ -228,5 +237,5 @@ def _column(result: EpochResult, name: str) -> list[float | None]:
 
 
 def storable(error: str) -> str:
-    """PostgreSQL refuses NUL and lone surrogates, and an error that cannot be stored never ends."""
+    """PostgreSQL refuses NUL and lone surrogates, which would leave the job unable to fail."""
     return error[:4000].replace("\0", "\\0").encode(errors="backslashreplace").decode()

@@ -1,11 +1,12 @@
 """The fields that jobs can be filtered and sorted by. Those of the spec come from its schema."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, get_args
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, case, func, true
 
 from initlab_shared.schemas.results import SCORES, Scores, State
 from initlab_shared.specs.base import Device, Precision
@@ -17,31 +18,34 @@ from initlab_shared.specs.recipes import Recipe
 from initlab_shared.store.db.dialects import json_number
 from initlab_shared.store.db.tables import jobs, requests
 
-Kind = Literal["number", "time", "boolean", "word", "text"]
+FieldType = Literal["number", "time", "boolean", "word", "text"]
 """A `word` cannot hold a comma, so commas may separate several. A `text` is taken as it is."""
+
+Default = tuple[ColumnElement[bool], Any]
+"""The jobs that have an option, and its value in those that were stored before it existed."""
 
 
 @dataclass(frozen=True)
 class JobField:
-    kind: Kind
+    kind: FieldType
     column: ColumnElement[Any]
     description: str
     choices: tuple[str, ...] = ()
-    settled_at: ColumnElement[Any] | None = None
-    """For a value that changes as a job runs: the time from which it no longer does."""
+    final_at: ColumnElement[Any] | None = None
+    """For a value that changes as a job runs: the time at which it became final."""
     personal: bool = False
     """Whether it belongs to the job's requests. It matches if any of them does."""
 
 
 def _result(column: str, description: str | None) -> JobField:
-    return JobField("number", jobs.c[column], str(description), settled_at=jobs.c.finished_at)
+    return JobField("number", jobs.c[column], str(description), final_at=jobs.c.finished_at)
 
 
 def _moment(column: str, description: str) -> JobField:
-    return JobField("time", jobs.c[column], description, settled_at=jobs.c[column])
+    return JobField("time", jobs.c[column], description, final_at=jobs.c[column])
 
 
-def _personal(kind: Kind, column: str, description: str) -> JobField:
+def _personal(kind: FieldType, column: str, description: str) -> JobField:
     return JobField(kind, requests.c[column], description, personal=True)
 
 
@@ -56,7 +60,7 @@ COMMON = {
     "tag": _personal("text", "tags", "A tag that it was given."),
     "priority": _personal("number", "priority", "A priority that it was given."),
 }
-"""What analyses have too."""
+"""The fields that analyses have too."""
 
 
 @cache
@@ -95,33 +99,55 @@ def of_plugins(plugins: Iterable[Plugin]) -> dict[str, JobField]:
 
 
 def _of_options(schemas: Iterable[tuple[str, dict[str, Any]]]) -> dict[str, JobField]:
-    forms: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    forms: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
+    defaults: dict[tuple[str, str], list[Default]] = defaultdict(list)
     for part, schema in schemas:
-        for option, described in schema.get("properties", {}).items():
-            forms.setdefault((part, option), []).extend(_forms(described))
-    return {".".join(path): _from_forms(path, found) for path, found in forms.items()}
+        properties = schema.get("properties", {})
+        names = _choices([properties["name"]]) if "name" in properties else ()
+        # Plug-ins' schemas name no owner, and their jobs always store every option.
+        applies = true() if part == "recipe" else jobs.c[part].in_(names)
+        for option, described in properties.items():
+            forms[part, option].extend(_forms(described))
+            if described.get("default") is not None and (names or part == "recipe"):
+                defaults[part, option].append((applies, described["default"]))
+    return {
+        ".".join(path): _from_forms(path, found, defaults[path]) for path, found in forms.items()
+    }
 
 
 def _forms(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
     return (form for form in schema.get("anyOf", [schema]) if form.get("type") != "null")
 
 
-def _from_forms(path: tuple[str, ...], forms: list[dict[str, Any]]) -> JobField:
+def _choices(forms: list[dict[str, Any]]) -> tuple[str, ...]:
+    choices = (choice for form in forms for choice in form.get("enum", [form.get("const")]))
+    return tuple(dict.fromkeys(map(str, choices)))
+
+
+def _from_forms(
+    path: tuple[str, ...], forms: list[dict[str, Any]], defaults: list[Default]
+) -> JobField:
     types = {str(form.get("type")) for form in forms}
     if types <= {"number", "integer"}:
-        return _of_spec(path, "number")
+        return _of_spec(path, "number", defaults)
     if types == {"boolean"}:
-        return _of_spec(path, "boolean")
+        return _of_spec(path, "boolean", defaults)
     if all("enum" in form or "const" in form for form in forms):
-        choices = (choice for form in forms for choice in form.get("enum", [form.get("const")]))
-        return _of_spec(path, "word", tuple(dict.fromkeys(map(str, choices))))
-    return _of_spec(path, "text")
+        return _of_spec(path, "word", defaults, _choices(forms))
+    return _of_spec(path, "text", defaults)
 
 
-def _of_spec(path: tuple[str, ...], kind: Kind, choices: tuple[str, ...] = ()) -> JobField:
+def _of_spec(
+    path: tuple[str, ...],
+    kind: FieldType,
+    defaults: Sequence[Default] = (),
+    choices: tuple[str, ...] = (),
+) -> JobField:
     column = jobs.c.spec[path].as_string()
     if kind == "number":
         column = json_number(jobs.c.spec, path)
     elif kind == "boolean":
         column = jobs.c.spec[path].as_boolean()
+    if defaults:
+        column = func.coalesce(column, case(*defaults), type_=column.type)
     return JobField(kind, column, f"`{'.'.join(path)}` of the spec.", choices)

@@ -17,6 +17,7 @@ from initlab_shared.errors import Invalid, spelt_out, unknown
 from initlab_shared.store import workers
 from initlab_shared.store.db.dialects import among, holds_any
 from initlab_shared.store.db.tables import jobs, requests
+from initlab_shared.store.jobs.identity import JobKind
 from initlab_shared.store.search import fields
 from initlab_shared.store.search.fields import JobField
 
@@ -28,9 +29,15 @@ class JobFilter:
     """Query parameters, as given. They are checked when they are used."""
 
     given: Mapping[str, list[str]]
-    kind: str = "training"
+    kind: JobKind = "training"
     other_parameters: frozenset[str] = frozenset()
-    """What else the caller might have meant by a misspelt name."""
+    """The route's other parameters, to suggest for a misspelt name."""
+
+    @property
+    def experiment_id(self) -> int | None:
+        """The experiment that the filter names, if it names exactly one."""
+        given = ",".join(self.given.get("experiment", [])).strip()
+        return int(given) if given.isdecimal() and len(given) < 16 else None
 
     def where(self, db: Connection) -> ColumnElement[bool]:
         """The condition on `jobs`. Raises `Invalid`."""
@@ -51,9 +58,7 @@ class JobFilter:
     def on_results(self, db: Connection) -> list[str]:
         """The filters that choose jobs by how they turned out."""
         return [
-            name
-            for name in self.given
-            if self.field(db, name, name).settled_at is jobs.c.finished_at
+            name for name in self.given if self.field(db, name, name).final_at is jobs.c.finished_at
         ]
 
     def field(self, db: Connection, name: str, parameter: str) -> JobField:
@@ -66,7 +71,7 @@ class JobFilter:
 
 
 def _unknown_field(name: str, known: Iterable[str]) -> str:
-    """`learning_rate` is nearer to `recipe.learning_rate` than their spelling shows."""
+    """Suggests `recipe.learning_rate` for `learning_rate`, which edit distance would miss."""
     last = spelt_out(name.rpartition(".")[2])
     whole = [field for field in known if field.endswith(f".{last}")]
     return (
@@ -113,8 +118,8 @@ def _in_ranges(name: str, field: JobField, values: list[str]) -> ColumnElement[b
     for value in values:
         low, dots, high = value.partition("..")
         try:
-            least = parse(low, end=False) if low or not high else None
-            most = parse(high if dots else low, end=True) if high or not dots else None
+            start = parse(low, end=False) if low or not high else None
+            stop = parse(high if dots else low, end=True) if high or not dots else None
         except (ValueError, OverflowError):
             example = (
                 "0.5 or 0.1..0.9" if field.kind == "number" else "2027-01-31 or 2027-01-31T09:00Z.."
@@ -122,15 +127,15 @@ def _in_ranges(name: str, field: JobField, values: list[str]) -> ColumnElement[b
             raise Invalid(
                 f"{value[:80]!r} is no {field.kind} or range, like {example}.", field=name
             ) from None
-        if "..." in value or (least is not None and most is not None and least > most):
-            raise Invalid(f"Write {value[:80]!r} as least..greatest.", field=name)
-        if name.endswith("_accuracy") and max(least or 0, most or 0) > 1:
+        if "..." in value or (start is not None and stop is not None and start > stop):
+            raise Invalid(f"Write {value[:80]!r} as min..max.", field=name)
+        if name.endswith("_accuracy") and max(start or 0, stop or 0) > 1:
             raise Invalid("Accuracies are fractions from 0 to 1.", field=name)
-        if least == most and field.kind == "number":
-            points.append(least)
+        if start == stop and field.kind == "number":
+            points.append(start)
         else:
-            bounds = [] if least is None else [field.column >= least]
-            ranges.append(and_(*bounds, *([] if most is None else [field.column <= most])))
+            bounds = [] if start is None else [field.column >= start]
+            ranges.append(and_(*bounds, *([] if stop is None else [field.column <= stop])))
     if len(ranges) > _MAX_RANGES:
         raise Invalid(f"Give at most {_MAX_RANGES} ranges.", field=name)
     return or_(*ranges, *([_among_numbers(field.column, points)] if points else []))

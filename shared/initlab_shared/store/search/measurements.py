@@ -1,7 +1,7 @@
 """Reading epochs and layer statistics."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -43,31 +43,33 @@ def layers(
     db: Connection,
     job_id: int,
     span: range,
-    figures: Sequence[str] = LAYER_STATISTICS,
+    statistics: Sequence[str] = LAYER_STATISTICS,
 ) -> list[View]:
     """`LayerAtEpoch`, by epoch and then in the network's order."""
     table = tables.layer_statistics
     described = select(*tables.layers.c[LAYER_FIELDS]).where(tables.layers.c.job_id == job_id)
     constant = [row._asdict() for row in db.execute(described.order_by(tables.layers.c.position))]
-    query = select(table.c.epoch, *table.c[tuple(figures)]).where(
+    query = select(table.c.epoch, *table.c[tuple(statistics)]).where(
         table.c.job_id == job_id, table.c.epoch >= span.start, table.c.epoch < span.stop
     )
     views = []
     for epoch, *arrays in db.execute(query.order_by(table.c.epoch)).all():
-        for layer, *values in zip(constant, *arrays, strict=False):
+        # A statistic that is newer than the row has no array.
+        columns = (array or repeat(None) for array in arrays)
+        for layer, *values in zip(constant, *columns, strict=False):
             view = {"epoch": epoch, **layer}
-            view.update(zip(figures, values, strict=True))
+            view.update(zip(statistics, values, strict=True))
             views.append(view)
-    _restore_types(views, figures)
+    _restore_types(views, statistics)
     return views
 
 
-def _restore_types(views: list[View], figures: Sequence[str]) -> None:
+def _restore_types(views: list[View], statistics: Sequence[str]) -> None:
     """The arrays hold counts as floats, and a missing histogram as empty bins."""
-    if "distinct_units" in figures:
+    if "distinct_units" in statistics:
         for view in views:
             view["distinct_units"] = view["distinct_units"] and int(view["distinct_units"])
-    if "histogram" in figures:
+    if "histogram" in statistics:
         for view in views:
             view["histogram"] = view["histogram"] if any(view["histogram"]) else None
 

@@ -54,8 +54,8 @@ def page(
         first_read, value, last_id = _decode(cursors, paging)
         as_of = literal(first_read, as_of.type)
     key = field.column
-    if field.settled_at is not None:
-        key = case((field.settled_at < as_of, key))
+    if field.final_at is not None:
+        key = case((field.final_at < as_of, key))
     if paging.cursor is not None:
         query = query.where(_after(key, value, last_id, descending))
     order = [jobs.c.id.desc() if descending else jobs.c.id.asc()]

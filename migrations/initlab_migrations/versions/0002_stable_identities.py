@@ -1,0 +1,72 @@
+"""Identities that a new option cannot change, and one label for each job.
+
+The keys come from today's code, which is safe because they cover only values that differ from
+frozen defaults.
+"""
+
+import sqlalchemy as sa
+from alembic import op
+
+from initlab_shared.schemas.workers import Profile
+from initlab_shared.specs.analyses import AnalysisSpec
+from initlab_shared.specs.identity import Requirements, analysis_key, arm_key
+from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.labels import arm_label
+from initlab_shared.specs.stored import read_spec
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.alter_column("jobs", "lapses", new_column_name="lease_expiries")
+    op.add_column("jobs", sa.Column("label", sa.Text))
+    db, tables = op.get_bind(), sa.MetaData()
+    tables.reflect(db, only=["jobs", "requests", "workers", "idempotency_keys"])
+    _rekey_jobs(db, tables)
+    _convert_idempotency_keys(db, tables.tables["idempotency_keys"])
+
+
+def _rekey_jobs(db: sa.Connection, tables: sa.MetaData) -> None:
+    jobs, requests, workers = (tables.tables[name] for name in ("jobs", "requests", "workers"))
+    profiles = map(Profile.model_validate, db.scalars(sa.select(workers.c.profile)))
+    plugins = {(p.kind, p.requirement): p for profile in profiles for p in profile.plugins}
+    query = sa.select(
+        jobs.c["id", "kind", "spec", "numerics", "network_plugin", "initializer_plugin"]
+    )
+    rows = []
+    for job in db.execute(query):
+        if job.kind == "analysis":
+            key = analysis_key(read_spec(AnalysisSpec, job.spec), job.numerics)
+            rows.append({"job": job.id, "arm": key, "identity": key, "label": None})
+        else:
+            spec = read_spec(JobSpec, job.spec)
+            needs: Requirements = {
+                "network": job.network_plugin,
+                "initializer": job.initializer_plugin,
+            }
+            key = arm_key(spec, job.numerics, needs)
+            label = arm_label(
+                spec.initializer, plugins.get(("initializer", job.initializer_plugin))
+            )
+            rows.append(
+                {"job": job.id, "arm": key, "identity": f"{key}-{spec.seed}", "label": label}
+            )
+    if rows:
+        db.execute(jobs.update().where(jobs.c.id == sa.bindparam("job")), rows)
+    identity = sa.select(jobs.c.identity).where(jobs.c.id == requests.c.job_id).scalar_subquery()
+    db.execute(requests.update().where(requests.c.cell.is_not(None)).values(cell=identity))
+
+
+def _convert_idempotency_keys(db: sa.Connection, keys: sa.Table) -> None:
+    """Outcomes become receipts. The old fingerprints cannot be recomputed, and are cleared."""
+    for row in db.execute(sa.select(keys)).all():
+        id, placed = row.outcome
+        fields = {"reused": placed}
+        if isinstance(placed, list):
+            fields = {
+                "new_job_ids": [job for job, reused in placed if not reused],
+                "reused_job_ids": [job for job, reused in placed if reused],
+            }
+        same = (keys.c.owner == row.owner, keys.c.key == row.key)
+        db.execute(keys.update().where(*same).values(outcome=[id, fields], fingerprint=""))

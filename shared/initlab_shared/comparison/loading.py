@@ -1,0 +1,128 @@
+"""Loading runs, their scores and their layer statistics. All of a comparison's SQL is here."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, Select, func, select
+
+from initlab_shared import limits
+from initlab_shared.comparison.runs import Arm, Run, Selection, grouped
+from initlab_shared.errors import Invalid
+from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.stored import read_spec
+from initlab_shared.store.db import tables
+from initlab_shared.store.db.dialects import among
+from initlab_shared.store.db.tables import experiments, jobs, requests
+from initlab_shared.store.experiments import queries
+from initlab_shared.store.jobs.requests import REQUEST_STATE
+from initlab_shared.store.search.filters import JobFilter
+
+Rows = Sequence[Row[*tuple[Any, ...]]]
+
+_ROWS_AT_ONCE = 20_000
+_VALUES_AT_ONCE = 200_000
+_RUN = jobs.c[
+    "id", "arm", "spec", "seed", "epoch", "precision", "provenance", "numerics",
+    "network_plugin", "initializer_plugin",
+]  # fmt: skip
+
+
+class LayerSize(NamedTuple):
+    name: str
+    kind: str
+    weights: int
+
+
+def of_experiment(db: Connection, experiment_id: int) -> Selection:
+    query = select(*_RUN, REQUEST_STATE.label("state"), requests.c.label)
+    rows = db.execute(query.where(queries.cells_of(experiment_id)).order_by(requests.c.id)).all()
+    # Read second, so that seeds which were added meanwhile never come without their look.
+    experiment = queries.find(db, experiment_id)
+    return Selection(grouped(_arms(rows)), experiment.baseline, experiment.looks, counts_looks=True)
+
+
+def of_jobs(db: Connection, chosen: JobFilter) -> Selection:
+    limit = limits.JOBS_PER_EXPERIMENT
+    query = select(*_RUN, jobs.c.state, jobs.c.label).where(chosen.where(db))
+    matching = db.execute(query.order_by(jobs.c.id).limit(limit + 1)).all()
+    if len(matching) > limit:
+        raise Invalid(f"More than {limit} jobs match, which is past the limit. Narrow the filter.")
+    # Anyone may queue a seed and cancel it, which must not take away everyone's verdict.
+    rows = [row for row in matching if row.state != "cancelled"]
+    groups = grouped(_arms(rows))
+    notes = [
+        f"The filter on {name} picks runs by their outcome, which biases this comparison."
+        for name in chosen.on_results(db)
+    ]
+    if cancelled := len(matching) - len(rows):
+        notes.append(f"Jobs left out because they were cancelled: {cancelled}.")
+    if repeats := len(rows) - sum(len(group.runs) for group in groups):
+        rule = "The earliest job with a result stands for a seed"
+        notes.append(f"Jobs left out because they repeat an arm's seed: {repeats}. {rule}.")
+    return Selection(groups, looks=_looks(db, chosen), notes=notes)
+
+
+def scores(
+    db: Connection, job_ids: Sequence[int], names: Sequence[str], span: range
+) -> Iterator[Rows]:
+    """Rows of job id, epoch and the scores named, a few jobs at a time."""
+    table = tables.epochs.c
+    query = select(table.job_id, table.epoch, *table[tuple(names)])
+    query = query.where(table.epoch.between(span.start, span.stop - 1))
+    return _in_batches(db, query, job_ids, _ROWS_AT_ONCE // len(span))
+
+
+def layer_statistics(
+    db: Connection, job_ids: Sequence[int], names: Sequence[str], epochs: Sequence[int], layers: int
+) -> Iterator[Rows]:
+    """Rows of job id, epoch and an array for each statistic named, a few jobs at a time."""
+    table = tables.layer_statistics.c
+    query = select(table.job_id, table.epoch, *table[tuple(names)]).where(
+        among(table.epoch, epochs)
+    )
+    values_per_job = max(1, len(epochs) * len(names) * layers)
+    return _in_batches(db, query, job_ids, _VALUES_AT_ONCE // values_per_job)
+
+
+def layers(db: Connection, runs: Sequence[Run]) -> list[LayerSize]:
+    """The layers of the network that these runs share. Empty until one of them has started."""
+    started = next((run.job_id for run in runs if run.has_epochs), None)
+    table = tables.layers.c
+    query = select(table["layer", "kind", "count"]).where(table.job_id == started)
+    return [LayerSize(*row) for row in db.execute(query.order_by(table.position))]
+
+
+def _in_batches(
+    db: Connection, query: Select[*tuple[Any, ...]], job_ids: Sequence[int], size: int
+) -> Iterator[Rows]:
+    for start in range(0, len(job_ids), size := max(size, 1)):
+        batch = among(query.selected_columns.job_id, job_ids[start : start + size])
+        if rows := db.execute(query.where(batch)).all():
+            yield rows
+
+
+def _looks(db: Connection, chosen: JobFilter) -> int:
+    """Asking for an experiment's jobs by a filter does not undo its looks."""
+    if "experiment" not in chosen.given:
+        return 1
+    named = chosen.matches(db, "experiment")
+    return db.scalar(select(func.max(experiments.c.looks)).join(requests).where(named)) or 1
+
+
+def _arms(rows: Rows) -> list[Arm]:
+    arms: dict[tuple[str, str], Arm] = {}
+    for row in rows:
+        if (key := (row.arm, row.label)) not in arms:
+            arms[key] = Arm(row.label, read_spec(JobSpec, row.spec), [])
+        provenance = row.provenance or {}
+        environment = {
+            "precisions": row.precision,
+            "hardware": provenance.get("device"),
+            "code versions": provenance.get("code_version"),
+            "PyTorch versions": provenance.get("torch_version"),
+            "numerics versions": row.numerics,
+            "versions of the network's plug-in": row.network_plugin,
+            f"versions of the plug-in {arms[key].spec.initializer.name}": row.initializer_plugin,
+        }
+        arms[key].runs.append(Run(row.id, row.seed, row.state, row.epoch, environment))
+    return list(arms.values())

@@ -1,0 +1,41 @@
+"""What makes two jobs the same job, and two arms comparable.
+
+Keys cover only the values that differ from their defaults, so a new option changes none of them.
+In return a released default never changes. tests/shared/specs/defaults.json pins them all.
+"""
+
+import hashlib
+from collections.abc import Mapping
+
+import orjson
+
+from initlab_shared.specs.analyses import AnalysisSpec
+from initlab_shared.specs.datasets import CHECKSUMS
+from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.plugins import PluginKind
+
+Requirements = Mapping[PluginKind, str | None]
+"""The name and version of the plug-in that a job needs, for each kind. None for a built-in."""
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+
+
+def arm_key(spec: JobSpec, numerics: int, requirements: Requirements) -> str:
+    """Equal for jobs that differ only by seed. A preset counts only through its values."""
+    values = spec.model_dump(exclude_defaults=True, exclude={"seed": True, "recipe": {"preset"}})
+    return digest([values, CHECKSUMS[spec.dataset.name], numerics, requirements])
+
+
+def analysis_key(spec: AnalysisSpec, numerics: int) -> str:
+    return digest([spec.model_dump(exclude_defaults=True), numerics])
+
+
+def group_key(spec: JobSpec, *, across_rates: bool = False) -> str:
+    """Equal for jobs that share a network, a recipe and a dataset."""
+    ignored = {"preset", "learning_rate"} if across_rates else {"preset"}
+    parts = {"network", "recipe", "dataset"}
+    return digest(
+        spec.model_dump(exclude_defaults=True, include=parts, exclude={"recipe": ignored})
+    )

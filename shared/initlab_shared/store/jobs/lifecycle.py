@@ -1,0 +1,71 @@
+"""What a caller does with one job or analysis, by way of their requests for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, select, update
+
+from initlab_shared.errors import Conflict
+from initlab_shared.schemas.results import ACTIVE
+from initlab_shared.specs.jobs import Edit
+from initlab_shared.store.db import tables
+from initlab_shared.store.db.dialects import Lock, advisory_lock, among
+from initlab_shared.store.jobs import requests
+from initlab_shared.store.jobs.identity import JobKind
+from initlab_shared.store.jobs.submissions import Receipt
+from initlab_shared.store.search import listing
+from initlab_shared.store.tokens import Caller
+
+
+@dataclass(frozen=True)
+class Jobs:
+    kind: JobKind
+
+    def describe(self, db: Connection, caller: Caller, id: int) -> dict[str, Any]:
+        return listing.one(db, self.kind, id, caller)
+
+    def device(self, db: Connection, id: int) -> str | None:
+        return db.scalar(select(tables.jobs.c.device).where(tables.jobs.c.id == id))
+
+    def edit(self, db: Connection, caller: Caller, id: int, changes: Edit) -> None:
+        _, which = self._requests(db, caller, id)
+        if values := changes.model_dump(exclude_none=True):
+            db.execute(update(tables.requests).where(which).values(**values))
+
+    def cancel(self, db: Connection, caller: Caller, id: int) -> None:
+        state, which = self._requests(db, caller, id)
+        if state not in (*ACTIVE, "cancelled"):
+            raise Conflict(
+                f"It is too late to cancel: {listing.NOUNS[self.kind]} {id} has {state}."
+            )
+        requests.cancel(db, which)
+
+    def retry(self, db: Connection, caller: Caller, id: int) -> Receipt:
+        state, which = self._requests(db, caller, id)
+        if not (placed := requests.retry(db, which)):
+            raise Conflict(f"Only what failed or was cancelled can be retried: this is {state}.")
+        return Receipt(placed[0].job_id, {"reused": placed[0].reused})
+
+    def remove(self, db: Connection, caller: Caller, id: int) -> None:
+        _, which = self._requests(db, caller, id)
+        experiment_id = tables.requests.c.experiment_id
+        if pinned := db.scalar(select(experiment_id).where(which, experiment_id.is_not(None))):
+            raise Conflict(
+                f"Job {id} is part of experiment {pinned}, whose verdict depends on it. "
+                "Delete the experiment instead."
+            )
+        requests.remove(db, which)
+
+    def _requests(self, db: Connection, caller: Caller, id: int) -> tuple[str, ColumnElement[bool]]:
+        """The job's state, and the requests that the caller acts on.
+
+        Those are the caller's own request or else their experiments'. An admin with neither acts on
+        everyone's.
+        """
+        advisory_lock(db, Lock.REQUESTS)
+        state = listing.find(db, self.kind, id, tables.jobs.c.state).state
+        every = db.execute(select(tables.requests).where(tables.requests.c.job_id == id)).all()
+        caller.require_may_change(listing.NOUNS[self.kind], *(row.owner for row in every))
+        own = [row for row in every if row.owner == caller.owner]
+        chosen = [row for row in own if row.experiment_id is None] or own or every
+        return state, among(tables.requests.c.id, [row.id for row in chosen])
