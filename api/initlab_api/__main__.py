@@ -36,7 +36,7 @@ def main(host: str, port: int) -> None:
         ws="none",
         timeout_graceful_shutdown=3,
     )
-    gc.freeze()  # What start-up made stays for good, and large replies would have it scanned again.
+    gc.freeze()  # Spares the collector a scan of start-up's objects during large replies.
     log.info("Starting on %s port %d", host, port)
     Server(config).run()
 

@@ -42,9 +42,9 @@ class Guards:
 
 
 def require_local(headers: Headers) -> None:
-    """Without tokens, refuse what a web page or a proxy sends: only this machine's user may ask.
+    """Without tokens, accept only this machine's user, and no web page or proxy.
 
-    A page's own host name can be made to point at loopback, and it then shows in Host.
+    The check of Host stops DNS rebinding.
     """
     host = headers.get("host", "")
     try:
@@ -58,14 +58,14 @@ def require_local(headers: Headers) -> None:
 
 
 def require_type(request: Request, media_type: str) -> None:
-    """A page cannot send these types to another origin unless that origin agrees."""
+    """Browsers send these types to another origin only after a CORS preflight, which we refuse."""
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != media_type:
         raise UnsupportedType(f"Send the body with the header `Content-Type: {media_type}`.")
 
 
-def require_size(request: Request, received: int, most: int) -> None:
-    if max(received, int(request.headers.get("content-length", 0))) > most:
-        raise TooLarge(f"The body is larger than the limit of {most >> 20} MiB.")
+def require_size(request: Request, received: int, limit: int) -> None:
+    if max(received, int(request.headers.get("content-length", 0))) > limit:
+        raise TooLarge(f"The body is larger than the limit of {limit >> 20} MiB.")
 
 
 async def _check_body(request: Request) -> Receive:

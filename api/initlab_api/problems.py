@@ -1,4 +1,4 @@
-"""Every error as an RFC 9457 problem. None repeats the input, which may not be valid JSON."""
+"""Every error as an RFC 9457 problem. No problem echoes the input, which may not be valid JSON."""
 
 import logging
 import re

@@ -1,4 +1,4 @@
-"""JSON replies that skip FastAPI's second validation of what the store has already shaped."""
+"""JSON replies that skip FastAPI's second validation of data from the store."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +17,7 @@ def to_json(content: Any) -> bytes:
 
 
 def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    """Declare the shape in the route's `response_model`. The tests hold replies to it."""
+    """Declare the shape in the route's `response_model`. The tests check replies against it."""
     return Response(to_json(content), status, headers, "application/json")
 
 

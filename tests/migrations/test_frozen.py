@@ -1,13 +1,7 @@
 """What a released version stored still opens, whole, after every later migration."""
 
-import gzip
-import json
 import re
-import sqlite3
-from contextlib import closing
-from pathlib import Path
 
-import psycopg
 import pytest
 from fastapi.testclient import TestClient
 
@@ -17,8 +11,7 @@ from initlab_api.service import Service
 from initlab_shared.settings import Settings
 from initlab_shared.store.db.database import Database
 from tests.support import ROOT
-
-FROZEN = sorted(Path(__file__).parent.glob("frozen/*.json.gz"))
+from tests.support.frozen import FROZEN, read, restore
 
 
 def assert_holds(new, old, at):
@@ -43,15 +36,10 @@ def test_every_released_schema_is_frozen():
 
 @pytest.mark.parametrize("path", FROZEN, ids=lambda path: path.name)
 def test_every_result_reads_as_it_did(path, tmp_path, request):
-    frozen = json.loads(gzip.decompress(path.read_bytes()))
-    if "postgres" in path.name:
-        url = request.getfixturevalue("postgres").new_database()
-        with psycopg.connect(url) as db:
-            db.execute(frozen["sql"])
-    else:
-        url = f"sqlite:///{tmp_path / 'initlab.db'}"
-        with closing(sqlite3.connect(tmp_path / "initlab.db")) as db:
-            db.executescript(frozen["sql"])
+    frozen = read(path)
+    url = restore(
+        frozen["sql"], tmp_path, "postgres" in path.name and request.getfixturevalue("postgres")
+    )
     settings = Settings(home=tmp_path, database_url=url, require_tokens=False)
     initlab_migrations.upgrade(Database(settings))
     # Not entered, so that retention, which goes by today's date, does not run.

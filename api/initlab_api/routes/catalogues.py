@@ -1,4 +1,4 @@
-"""What can be asked for, and who would run it."""
+"""The catalogues of networks and initializers, the workers, and the caller."""
 
 from fastapi import APIRouter
 
@@ -36,7 +36,7 @@ def list_workers(database: DatabaseDep) -> Page[Worker]:
 
 @router.get("/v1/me")
 def get_me(caller: Reader) -> Me:
-    """Who the service takes you for."""
+    """The owner and role of your token."""
     return Me(owner=caller.owner, role=caller.role)
 
 

@@ -111,7 +111,7 @@ class Watcher:
 
 
 def _existing(id: IdPath, service: ServiceDep) -> int:
-    """Checked here: an error inside the stream would come after its 200."""
+    """A dependency, because an error inside the stream would come after its 200."""
     with service.database.read() as db:
         return int(listing.find(db, "training", id).id)
 

@@ -47,7 +47,7 @@ def submit_job(
     request: Annotated[JobRequest, Body(openapi_examples=_EXAMPLES)],
     submission: SubmissionDep,
 ) -> Response:
-    """Queue a run, or join the identical one that is queued, running or has a result."""
+    """Queue a run, or reuse an identical one that is queued, running or has a result."""
     owner = submission.caller.owner
     return _JOBS.accept(submission, lambda db: submissions.submit(db, owner, request))
 

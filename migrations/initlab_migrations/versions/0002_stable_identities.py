@@ -32,7 +32,7 @@ def _rekey_jobs(db: sa.Connection, tables: sa.MetaData) -> None:
     profiles = map(Profile.model_validate, db.scalars(sa.select(workers.c.profile)))
     plugins = {(p.kind, p.requirement): p for profile in profiles for p in profile.plugins}
     query = sa.select(
-        jobs.c["id", "kind", "spec", "numerics", "network_plugin", "initializer_plugin"]
+        *jobs.c["id", "kind", "spec", "numerics", "network_plugin", "initializer_plugin"]
     )
     rows = []
     for job in db.execute(query):

@@ -63,7 +63,7 @@ class Metric:
         """Why runs of this recipe cannot answer the question, if they cannot."""
         question, end = self.question, self.end(recipe)
         if end > recipe.epochs:
-            return Invalid(f"The runs end at epoch {recipe['epochs']}.", field="epoch")
+            return Invalid(f"The runs end at epoch {recipe.epochs}.", field="epoch")
         if question.last and question.last > end:
             return Invalid(f"There are not {question.last} epochs up to epoch {end}.", field="last")
         if end == 0 and question.metric.startswith("train"):

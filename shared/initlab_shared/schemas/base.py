@@ -11,7 +11,7 @@ def _finite(value: float | None) -> float | None:
 
 
 FiniteFloat = Annotated[float | None, AfterValidator(_finite)]
-"""Null where a figure does not apply or is not finite: JSON and the databases disagree on NaN."""
+"""Null where a value does not apply or is not finite: JSON and the databases disagree on NaN."""
 
 
 class Record(BaseModel):

@@ -8,7 +8,7 @@ from initlab_shared.specs.base import Id, Spec, refuse
 from initlab_shared.specs.jobs import Personal
 
 _PART = r"[A-Za-z0-9_][A-Za-z0-9_.\-]*"
-"""One part of a name. It cannot start with a dot, so no name climbs out of a folder."""
+"""One part of a name. It cannot start with a dot, which rules out `..` in a path."""
 
 ModelName = Annotated[str, Field(pattern=r"^[a-z0-9_]+$", max_length=64)]
 Repository = Annotated[str, Field(pattern=rf"^{_PART}(/{_PART})?$", max_length=193)]
@@ -46,7 +46,7 @@ class Source(Spec):
 
 
 class AnalysisSpec(Spec):
-    """All that decides an analysis's result."""
+    """Everything that determines an analysis's result."""
 
     source: Source
     """The trained weights. No URL or path is accepted."""

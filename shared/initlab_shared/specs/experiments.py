@@ -124,7 +124,7 @@ class RecipeValues(Spec):
 
 
 def _one_or_several(single: Any, item: Any) -> PlainValidator:
-    """A plain union would report a mistake once for each of its sides."""
+    """A plain union would report each mistake twice, once for each alternative."""
     listed = Annotated[list[item], _SOME, AfterValidator(_distinct)]
     one: TypeAdapter[Any] = TypeAdapter(single | None, config=_ADAPTED)
     several: TypeAdapter[Any] = TypeAdapter(listed, config=_ADAPTED)
@@ -201,7 +201,15 @@ class Grid(Conditions):
             common = shared | {"network": network, "recipe": recipe.resolve(network.name)}
             for a, arm in enumerate(self.initializers):
                 try:
-                    found.append((n, a, JobSpec(**common, initializer=arm.initializer).checked()))
+                    found.append(
+                        (
+                            n,
+                            a,
+                            JobSpec.model_validate(
+                                common | {"initializer": arm.initializer}
+                            ).checked(),
+                        )
+                    )
                 except ValidationError as error:
                     first = error.errors()[0]
                     refuse(grid_field(".".join(map(str, first["loc"])), n, a), first["msg"])

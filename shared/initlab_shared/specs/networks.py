@@ -24,7 +24,7 @@ Part = Literal["conv", "shortcuts", "batch_norm", "fixup"]
 class Size(NamedTuple):
     parameters: int
     activations: int
-    """Values that the conv and linear layers put out for one image."""
+    """Outputs of the conv and linear layers for one image."""
 
 
 def _layer(inputs: int, outputs: int, *, kernel: int = 1, side: int = 1, bias: bool) -> Size:
@@ -37,7 +37,7 @@ def _total(sizes: list[Size]) -> Size:
 
 class NetworkOptions(Options):
     def size(self) -> Size | None:
-        """None where only a worker can tell."""
+        """None for a plug-in, whose size only a worker knows."""
         return None
 
     def has(self, part: Part) -> bool:
@@ -126,7 +126,7 @@ class Residual(Nonlinear):
 
     norm: Literal["batch", "none", "fixup"] = "batch"
     """Batch norm after every conv, nothing, or Fixup's scalar biases and multipliers, which
-    train at a tenth of the rate."""
+    train at a tenth of the learning rate."""
     shortcuts: bool = True
     """False gives the plain network of the same depth."""
 

@@ -87,7 +87,7 @@ def check_plugin(
 
 
 def check_storable(whole: Any, path: str) -> None:
-    """Refuse what JSON or a database would not keep as it is, and what is too large to check."""
+    """Refuse values that JSON or a database cannot store exactly, or that are too large."""
     pending = [(whole, path, 0)]
     for value, field, depth in pending:
         if depth > limits.NESTING or len(pending) > MAX_VALUES:

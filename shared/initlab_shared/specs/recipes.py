@@ -13,13 +13,13 @@ class Recipe(Spec):
     """A recipe with every value filled in."""
 
     preset: Preset
-    """Where values that were not given came from: the NSPL `paper`, or He et al. 2016."""
+    """The source of the values that were not given: the NSPL `paper`, or He et al. 2016."""
     epochs: int = Field(ge=0, le=1_000)
     """Passes over the training set. 0 initializes and probes without training."""
     optimizer: Literal["sgd", "adamw"]
     """SGD with momentum, or AdamW."""
     learning_rate: float = Field(ge=1e-12, le=1e6)
-    """The rate after warm-up and before any decay."""
+    """The learning rate after warm-up and before any decay."""
     batch_size: int = Field(ge=1, le=4_096)
     """Images in a step. The last batch of an epoch may be shorter."""
     momentum: float = Field(ge=0, lt=1)
@@ -27,9 +27,9 @@ class Recipe(Spec):
     weight_decay: float = Field(ge=0, le=10)
     """Applied to every parameter: coupled under SGD, decoupled under AdamW."""
     warmup_epochs: int = Field(ge=0, le=1_000)
-    """The rate rises linearly, step by step, over this many epochs."""
+    """The learning rate rises linearly, step by step, over this many epochs."""
     schedule: Literal["constant", "step", "cosine"]
-    """`step` cuts the rate tenfold at 1/2 and at 3/4 of the run; `cosine` decays it to zero."""
+    """`step` divides the learning rate by 10 at 1/2 and 3/4 of the run. `cosine` decays it."""
     crop: bool
     """Pad each training image by 4 pixels and take a random 32×32 crop."""
     flip: bool

@@ -1,6 +1,6 @@
 """Files that nodes share: checkpoints, final weights and uploads, in a folder or at an fsspec URL.
 
-A file counts only once the database names it. Files that it does not name are swept away.
+A file is valid only once the database refers to it. Retention deletes the others.
 """
 
 import secrets
@@ -72,7 +72,7 @@ class Artifacts:
             self._files.rm_file(self._path(kind, name))
 
     def mark(self, db: Connection) -> None:
-        """Leave a mark by which workers can tell that they see the same store as the API."""
+        """Write a marker file, by which workers check that they see the API's store."""
         if db.scalar(select(installation.c.store_mark)) not in self.names("marks"):
             mark = secrets.token_hex(8)
             self.save("marks", mark, b"initlab")
@@ -91,7 +91,7 @@ class Artifacts:
 
 
 def attempt_file(job_id: int, attempt: int, what: object) -> str:
-    """A name that no other attempt uses, so a worker that has lost a job overwrites nothing."""
+    """A name unique to the attempt, so a worker whose lease has expired overwrites nothing."""
     return f"{job_id}-{attempt}-{what}"
 
 

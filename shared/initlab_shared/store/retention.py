@@ -1,4 +1,4 @@
-"""Keeping the artifact store small: what expires, and what no row names any more."""
+"""Deleting artifacts that have expired, or that no row refers to."""
 
 from sqlalchemy import ColumnElement, Select, delete, exists, func, or_, select, update
 
@@ -26,8 +26,8 @@ def expire(database: Database, artifacts: Artifacts, settings: Settings) -> None
 
 
 def sweep(database: Database, artifacts: Artifacts, kind: ArtifactKind) -> None:
-    """Remove the checkpoints or weights that no job names, and no running attempt may yet name."""
-    # Listed first: a file that appears later is not seen, so it cannot be taken for an orphan.
+    """Remove the checkpoints or weights that belong to no job and to no running attempt."""
+    # List before querying, so that a file written in between is not taken for an orphan.
     files = {name: writer for name in artifacts.names(kind) if (writer := written_by(name))}
     if not files:
         return
@@ -58,11 +58,11 @@ def _expired(
         .subquery()
     )
     analysis = jobs.alias("analysis")
-    awaited = exists().where(
+    in_use = exists().where(
         analysis.c.state.in_(ACTIVE),
         analysis.c.kind == "analysis",
         analysis.c.spec["source", source].as_float() == kept.c.id,
     )
     too_old = kept.c.stored_at < now(-settings.weights_days * 86_400)
     too_much = kept.c.total > settings.weights_gigabytes * 1e9
-    return select(kept.c.id).where(or_(too_old, too_much), ~awaited)
+    return select(kept.c.id).where(or_(too_old, too_much), ~in_use)

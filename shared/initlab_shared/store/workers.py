@@ -64,7 +64,7 @@ def live(db: Connection) -> list[Profile]:
 
 
 def known(db: Connection) -> list[Profile]:
-    """The live workers or, while none is, those that were live together last."""
+    """The live workers. If there are none, the last ones that were live at the same time."""
     if profiles := live(db):
         return profiles
     rows = db.execute(select(workers).order_by(workers.c.live_until.desc()).limit(100)).all()
@@ -72,7 +72,7 @@ def known(db: Connection) -> list[Profile]:
 
 
 def plugins(profiles: Sequence[Profile]) -> list[Plugin]:
-    """One version of each plug-in: that of the first worker to have it."""
+    """One version of each plug-in: that of the newest worker that has it."""
     every = [plugin for profile in reversed(profiles) for plugin in profile.plugins]
     return list({(plugin.kind, plugin.name): plugin for plugin in every}.values())
 

@@ -83,6 +83,9 @@ def test_a_refused_experiment_leaves_nothing(api, monkeypatch):
         == "initializers.2.name"
     )
     assert fault(post(api, **GRID | {"networks": ["mlp", "resnet33"]})) == "networks.1.name"
+    assert fault(post(api, **GRID | {"baseline": "he"})) == "baseline"
+    same_label = ["nspl", {"name": "zeros", "label": "nspl"}]
+    assert fault(post(api, **GRID | {"initializers": same_label})) == "initializers.1"
     empirical = GRID | {"initializers": ["nspl", {"name": "empirical", "analysis": 9}]}
     assert fault(post(api, **empirical)) == "initializers.1.analysis"
     assert fault(post(api, "?dry_run=true", **empirical)) == "initializers.1.analysis"
@@ -96,8 +99,8 @@ def test_arms_that_a_plugins_defaults_make_equal_are_refused(api):
     options = {"type": "object", "properties": {"k": {"type": "integer", "default": 2}}}
     mine = Plugin(kind="initializer", name="mine", version="1", description="", options=options)
     Hand(api.database, plugins=[mine])
-    twins = {"initializers": ["mine", {"name": "mine", "k": 2}]}
-    assert fault(post(api, **GRID | twins)) == "initializers.1"
+    equal = {"initializers": ["mine", {"name": "mine", "k": 2}]}
+    assert fault(post(api, **GRID | equal)) == "initializers.1"
     created = submit(api, initializers=["mine", {"name": "mine", "k": 3}])
     assert created["labels"] == ["mine", "mine(k=3)"]
     again = post(api, f"/{created['id']}/extend", initializers=[{"name": "mine", "k": 2}])

@@ -24,7 +24,7 @@ def test_a_label_names_the_options_that_are_not_at_their_default():
         {"name": "torch_default", "bias": "keep"},
         {"name": "zeros", "label": "<b>flat</b>"},
     ]
-    assert request(networks=["resnet20"], initializers=arms).labels == [
+    assert request(networks=["resnet20"], initializers=arms).labelled([]).labels == [
         "nspl",
         "nspl(alpha=1.5, layers=conv)",
         "nspl(scale=3)",
@@ -42,7 +42,10 @@ def test_a_label_names_the_options_that_are_not_at_their_default():
     ],
 )
 def test_the_baseline_is_he_normal_or_else_the_first(arms, baseline):
-    assert request(networks=["resnet20"], initializers=arms).chosen_baseline() == baseline
+    assert (
+        request(networks=["resnet20"], initializers=arms).labelled([]).choose_baseline(None)
+        == baseline
+    )
 
 
 @given(
@@ -80,7 +83,6 @@ def test_a_grid_holds_the_specs_that_single_jobs_would_have(rates, epochs):
         ({"seed": 1}, "seed"),
         ({"networks": ["mlp", {"name": "mlp", "width": 64}]}, "networks.1"),
         ({"initializers": ["nspl", {"name": "nspl", "label": "twin"}]}, "initializers.1"),
-        ({"initializers": ["nspl", {"name": "zeros", "label": "nspl"}]}, "initializers.1"),
         ({"initializers": ["zeros", {"name": "nspl", "alpah": 1}]}, "initializers.1.alpah"),
         ({"initializers": [{"name": "nspl", "label": "a\0"}]}, "initializers.0.label"),
         ({"initializers": [{"name": "nspl", "label": ""}]}, "initializers.0.label"),
@@ -90,7 +92,6 @@ def test_a_grid_holds_the_specs_that_single_jobs_would_have(rates, epochs):
         ({"recipe": {"learning_rate": float("nan")}}, "recipe.learning_rate"),
         ({"recipe": {"learning_rate": []}}, "recipe.learning_rate"),
         ({"recipe": {"validation_size": [10, 300]}}, "recipe.validation_size"),
-        ({"baseline": "he"}, "baseline"),
     ],
 )
 def test_a_mistake_names_its_field(changes, field):

@@ -37,7 +37,7 @@ class InitializerOptions(Options):
         return None
 
     def analysis_id(self) -> int | None:
-        """The analysis whose quantiles this initializer draws from, if any."""
+        """The analysis whose quantiles this initializer samples from, if any."""
         return None
 
 

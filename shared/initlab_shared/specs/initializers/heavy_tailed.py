@@ -1,4 +1,4 @@
-"""Power laws, their heavy-tailed controls, and the law of trained weights."""
+"""Power laws, their heavy-tailed controls, and the distribution of trained weights."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -21,9 +21,9 @@ class PowerLaw(FanScaled):
     alpha: float = Field(default=2.0, ge=0, le=10)
     """The exponent of the density."""
     ratio: Annotated[float, Field(ge=MIN_RATIO, le=MAX_RATIO)] | None = 100.0
-    """Where the power law ends, as a multiple of the least magnitude. Null in a fixed law."""
+    """Where the power law ends, as a multiple of the minimum magnitude. Null in a fixed law."""
     x_min: Magnitude | None = None
-    """The least magnitude, for one fixed law in every layer in place of He's variance."""
+    """The minimum magnitude, for one fixed law in every layer in place of He's variance."""
 
     @model_validator(mode="before")
     @classmethod
@@ -58,7 +58,7 @@ class PowerLaw(FanScaled):
         raise NotImplementedError
 
     def span(self) -> float:
-        """`ratio`, or what it comes to in a fixed law."""
+        """`ratio`, or the ratio that a fixed law implies."""
         if self.ratio is not None:
             return self.ratio
         end = self.fixed_end()
@@ -82,7 +82,7 @@ class Nspl(PowerLaw):
 
     name: Literal["nspl"]
     x_max: Magnitude | None = None
-    """With `x_min`: the greatest magnitude."""
+    """With `x_min`: the maximum magnitude."""
 
     def fixed_end(self) -> float | None:
         return self.x_max

@@ -40,7 +40,7 @@ class Database:
         self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
 
     def read(self) -> Connection:
-        """A connection outside any transaction, so that a slow reader holds nobody up."""
+        """A connection outside any transaction, so that a slow reader blocks no writer."""
         return self._reader.connect()
 
     @contextmanager
@@ -48,7 +48,7 @@ class Database:
         """A transaction, committed when the block ends without an error."""
         with self.engine.begin() as db:
             if db.dialect.name == "sqlite":
-                # A transaction that reads first fails at its first write, whatever the timeout.
+                # Otherwise a transaction that reads and then writes can fail without waiting.
                 db.exec_driver_sql("BEGIN IMMEDIATE")
             yield db
 

@@ -34,7 +34,7 @@ Json = JSON(none_as_null=True).with_variant(postgresql.JSONB(none_as_null=True),
 
 
 class _Array(TypeDecorator[Any]):
-    """psycopg gives finished lists, which SQLAlchemy would copy item by item."""
+    """Skips SQLAlchemy's item-by-item copy of the lists that psycopg returns."""
 
     impl = ARRAY
     cache_ok = True
@@ -70,7 +70,7 @@ class _Now(FunctionElement[datetime]):
 
 
 def now(plus_seconds: float = 0) -> ColumnElement[datetime]:
-    """The database's clock, which is the only one that leases go by."""
+    """The database's clock, which is the only clock that leases use."""
     return _Now(literal(plus_seconds, Double))
 
 
@@ -117,11 +117,11 @@ def upsert(db: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
 class Lock(IntEnum):
     SCHEMA = 0x1A17_1AB0
     REQUESTS = 0x1A17_1AB1
-    """Held to add or withdraw requests, so that nobody joins a job as its last request leaves."""
+    """Held to add or withdraw requests, so that no job is reused while it is being cancelled."""
 
 
 def advisory_lock(db: Connection, lock: Lock) -> None:
-    """Hold a lock until the transaction ends. On SQLite every writer already excludes the rest."""
+    """Hold a lock until the transaction ends. SQLite has only one writer at a time anyway."""
     if db.dialect.name == "postgresql":
         db.execute(select(func.pg_advisory_xact_lock(int(lock))))
 

@@ -33,7 +33,7 @@ metadata = MetaData(
 
 
 def _numbered(name: str, *items: Any) -> Table:
-    """Ids are never given out twice: links and stored files go by them."""
+    """Ids are never reused, since links and file names contain them."""
     return Table(
         name,
         metadata,
@@ -74,7 +74,7 @@ jobs = _numbered(
     Column("numerics", Integer, nullable=False),
     Column("network_plugin", Text),
     Column("initializer_plugin", Text),
-    # Copies of the spec's fields that the queue and most filters go by. Null for an analysis.
+    # Copies of the spec's fields that the queue and most filters use. Null for an analysis.
     Column("network", Text),
     Column("initializer", Text),
     Column("dataset", Text),
@@ -153,7 +153,7 @@ requests = _numbered(
     Column("cancelled", Boolean, nullable=False, default=False),
     Column("experiment_id", Key, ForeignKey("experiments.id")),
     Column("label", Text),
-    # The network, recipe, label and seed: an experiment pins exactly one job for each.
+    # The identity that the job had when it was added, so no experiment adds a job twice.
     Column("cell", Text),
     UniqueConstraint("experiment_id", "cell"),
     Index(

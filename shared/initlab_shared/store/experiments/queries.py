@@ -46,7 +46,8 @@ class StoredExperiment:
 
     @classmethod
     def of(cls, row: Row[Any]) -> Self:
-        return cls(**row._asdict() | {"grid": read_spec(Grid, row.grid)})
+        values: dict[str, Any] = row._asdict() | {"grid": read_spec(Grid, row.grid)}
+        return cls(**values)
 
 
 def requests_of(experiment_id: int | ColumnElement[int]) -> ColumnElement[bool]:

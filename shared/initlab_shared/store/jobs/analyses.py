@@ -48,7 +48,7 @@ def result(db: Connection, analysis_id: int) -> dict[str, Any] | None:
 
 def quantiles(db: Connection, analysis_id: int) -> list[LayerQuantiles]:
     if (found := result(db, analysis_id)) is None:
-        raise Gone(f"Analysis {analysis_id}, which the initializer draws from, was deleted.")
+        raise Gone(f"Analysis {analysis_id}, which the initializer samples from, was deleted.")
     return [LayerQuantiles.model_validate(layer) for layer in found["layers"]]
 
 

@@ -26,7 +26,7 @@ class JobRow(Generic[S]):
     def arm(self) -> str:
         return str(self.columns["arm"])
 
-    def with_seed(self, seed: int) -> "JobRow[S]":
+    def with_seed(self: "JobRow[JobSpec]", seed: int) -> "JobRow[JobSpec]":
         stored = self.columns["spec"] | {"seed": seed}
         columns = {"spec": stored, "seed": seed, "identity": f"{self.arm}-{seed}"}
         return JobRow(self.spec.model_copy(update={"seed": seed}), self.columns | columns)

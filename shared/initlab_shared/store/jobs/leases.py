@@ -1,4 +1,4 @@
-"""The watch that workers and the API keep on each other's leases."""
+"""Requeueing jobs whose lease has expired. Every worker and API process does this."""
 
 import logging
 import threading
@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 class LeaseWatch:
-    """Requeues expired jobs, but only after a whole lease of unbroken contact with the database.
+    """Requeues expired jobs, but only after a whole lease of uninterrupted contact with the database.
 
     After an outage every lease has run out, and healthy workers must get the time to renew theirs.
     """
@@ -27,7 +27,7 @@ class LeaseWatch:
 
     def check_leases(self) -> None:
         try:
-            # Contact means the right to write: a locked SQLite file can be read, but not renewed.
+            # Contact must be a write: while SQLite is locked, workers can read but not renew.
             with self._database.write() as db:
                 expired = transitions.requeue_expired(db) if self._note_contact() else []
         except OUTAGES:

@@ -25,7 +25,8 @@ class Jobs:
         return listing.one(db, self.kind, id, caller)
 
     def device(self, db: Connection, id: int) -> str | None:
-        return db.scalar(select(tables.jobs.c.device).where(tables.jobs.c.id == id))
+        device: str | None = listing.find(db, self.kind, id, tables.jobs.c.device).device
+        return device
 
     def edit(self, db: Connection, caller: Caller, id: int, changes: Edit) -> None:
         _, which = self._requests(db, caller, id)

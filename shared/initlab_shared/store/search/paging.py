@@ -40,8 +40,8 @@ def page(
 ) -> tuple[list[Row[*tuple[Any, ...]]], str | None]:
     """Rows of `jobs`, with the cursor of the next page. Nulls come last, and ids break ties.
 
-    A result counts for the order only if it was final when the first page was read, so that no
-    job moves between pages.
+    A result that was not final when the first page was read sorts as null, so that no job moves
+    between pages.
     """
     name, descending = paging.sort.removeprefix("-"), paging.sort.startswith("-")
     field = chosen.field(db, name, "sort")
