@@ -1,6 +1,7 @@
 """A later release, which has more options, serves a database that 0.1.0 made."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -36,7 +37,7 @@ def test_old_jobs_are_reused_extended_retried_and_run(path, later_release, tmp_p
     frozen = read(path)
     postgres = "postgres" in path.name and request.getfixturevalue("postgres")
     # This processor may lack bf16. The migration works out identities afresh.
-    url = restore(frozen["sql"].replace("bf16", "fp32"), tmp_path, postgres)
+    url = restore(re.sub(r"\bbf16", "fp32", frozen["sql"]), tmp_path, postgres)
     old = frozen["replies"]["/v1/experiments/1"]
     with Stack(tmp_path, postgres, database_url=url, require_tokens=False) as stack:
         stack.start_api(env=later_release).start_worker(env=later_release)

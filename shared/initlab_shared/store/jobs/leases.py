@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 class LeaseWatch:
-    """Requeues expired jobs, but only after a whole lease of uninterrupted contact with the database.
+    """Requeues expired jobs, but only after one lease of uninterrupted contact with the database.
 
     After an outage every lease has run out, and healthy workers must get the time to renew theirs.
     """
