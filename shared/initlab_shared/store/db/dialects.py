@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from enum import IntEnum
-from typing import Any
+from typing import Any, ClassVar
 
 from sqlalchemy import (
     ARRAY,
@@ -64,31 +64,41 @@ class UtcDateTime(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=value.tzinfo or UTC)
 
 
-class _Now(FunctionElement[datetime]):
-    type = UtcDateTime()
+class _PerDialect(FunctionElement[Any]):
+    """An expression with a template for each dialect. `{0}` stands for its first argument."""
+
     inherit_cache = True
+    postgresql: ClassVar[str]
+    sqlite: ClassVar[str]
+
+
+@compiles(_PerDialect, "postgresql", "sqlite")
+def _compile(element: _PerDialect, compiler: SQLCompiler, **options: Any) -> str:
+    template: str = getattr(element, compiler.dialect.name)
+    return template.format(*(compiler.process(part, **options) for part in element.clauses))
+
+
+class _Now(_PerDialect):
+    type, inherit_cache = UtcDateTime(), True
+    postgresql = "(statement_timestamp() + make_interval(secs => {0}))"
+    sqlite = "strftime('%Y-%m-%d %H:%M:%f000', 'now', {0} || ' seconds')"
+
+
+class _Among(_PerDialect):
+    type, inherit_cache = Boolean(), True
+    postgresql = "{0} = ANY({1})"
+    sqlite = "{0} IN (SELECT value FROM json_each({1}))"
+
+
+class _JsonNumber(_PerDialect):
+    type, inherit_cache = Double(), True
+    postgresql = "CASE WHEN jsonb_typeof({0}) = 'number' THEN {1} END"
+    sqlite = "CASE WHEN json_type({0}) IN ('integer', 'real') THEN {1} END"
 
 
 def now(plus_seconds: float = 0) -> ColumnElement[datetime]:
     """The database's clock, which is the only clock that leases use."""
     return _Now(literal(plus_seconds, Double))
-
-
-@compiles(_Now, "postgresql")
-def _postgres_now(element: _Now, compiler: SQLCompiler, **options: Any) -> str:
-    seconds = compiler.process(element.clauses, **options)
-    return f"(statement_timestamp() + make_interval(secs => {seconds}))"
-
-
-@compiles(_Now, "sqlite")
-def _sqlite_now(element: _Now, compiler: SQLCompiler, **options: Any) -> str:
-    seconds = compiler.process(element.clauses, **options)
-    return f"strftime('%Y-%m-%d %H:%M:%f000', 'now', {seconds} || ' seconds')"
-
-
-class _Among(FunctionElement[bool]):
-    type = Boolean()
-    inherit_cache = True
 
 
 def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
@@ -97,16 +107,9 @@ def among(column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bo
     return _Among(column, literal(list(values), array_of(item))).as_comparison(1, 2)
 
 
-@compiles(_Among, "postgresql")
-def _postgres_among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
-    column, values = (compiler.process(part, **options) for part in element.clauses)
-    return f"{column} = ANY({values})"
-
-
-@compiles(_Among, "sqlite")
-def _sqlite_among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
-    column, values = (compiler.process(part, **options) for part in element.clauses)
-    return f"{column} IN (SELECT value FROM json_each({values}))"
+def json_number(document: ColumnElement[Any], path: tuple[str, ...]) -> ColumnElement[Any]:
+    """The number at a path. Null where a plug-in has put something else under the same name."""
+    return _JsonNumber(document[path], document[path].as_float())
 
 
 def upsert(db: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
@@ -124,28 +127,6 @@ def advisory_lock(db: Connection, lock: Lock) -> None:
     """Hold a lock until the transaction ends. SQLite has only one writer at a time anyway."""
     if db.dialect.name == "postgresql":
         db.execute(select(func.pg_advisory_xact_lock(int(lock))))
-
-
-class _JsonNumber(FunctionElement[float]):
-    type = Double()
-    inherit_cache = True
-
-
-def json_number(document: ColumnElement[Any], path: tuple[str, ...]) -> ColumnElement[Any]:
-    """The number at a path. Null where a plug-in has put something else under the same name."""
-    return _JsonNumber(document[path], document[path].as_float())
-
-
-@compiles(_JsonNumber, "postgresql")
-def _postgres_number(element: _JsonNumber, compiler: SQLCompiler, **options: Any) -> str:
-    value, number = (compiler.process(part, **options) for part in element.clauses)
-    return f"CASE WHEN jsonb_typeof({value}) = 'number' THEN {number} END"
-
-
-@compiles(_JsonNumber, "sqlite")
-def _sqlite_number(element: _JsonNumber, compiler: SQLCompiler, **options: Any) -> str:
-    value, number = (compiler.process(part, **options) for part in element.clauses)
-    return f"CASE WHEN json_type({value}) IN ('integer', 'real') THEN {number} END"
 
 
 def holds_any(db: Connection, array: ColumnElement[Any], texts: list[str]) -> ColumnElement[bool]:
