@@ -24,10 +24,10 @@ VISITS = 7
 SCREEN = {"width": 1920, "height": 1080}
 
 # Runs in the page, so the time is the browser's own: from navigation to the first frame in which
-# the verdicts, the table and every figure that touches the screen are drawn.
+# the verdicts, the table and every figure that touches the screen are rendered.
 WHEN_DRAWN = """
-window.drawn = new Promise(function check(resolve) {
-  const blank = [...document.querySelectorAll("figure:not([data-state=drawn])")];
+window.rendered = new Promise(function check(resolve) {
+  const blank = [...document.querySelectorAll("figure:not([data-state=rendered])")];
   const done = document.querySelector(".verdicts") && document.querySelector("tbody .badge")
     && blank.every((figure) => figure.getBoundingClientRect().top > innerHeight);
   requestAnimationFrame(() => (done ? resolve(performance.now() / 1000) : check(resolve)));
@@ -44,7 +44,7 @@ def time_visits(browser: Any, url: str, path: str, screen: dict[str, int]) -> li
         tab.page.add_init_script(WHEN_DRAWN)
         for seconds in (first, again):
             tab.page.goto(path, wait_until="commit")
-            seconds.append(tab.page.evaluate("window.drawn"))
+            seconds.append(tab.page.evaluate("window.rendered"))
             tab.page.goto("about:blank")
         assert not tab.complaints, tab.complaints
         tab.page.context.close()

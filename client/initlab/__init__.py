@@ -9,7 +9,7 @@ __all__ = ["Client"]
 
 
 def __getattr__(name: str) -> Any:
-    """The command lives in this package too, and must not pay for the client's imports."""
+    """Import `Client` on first use, so that the command, also in this package, starts quickly."""
     if name != "Client":
         raise AttributeError(f"module 'initlab' has no attribute {name!r}")
     from initlab.client import Client

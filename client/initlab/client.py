@@ -80,10 +80,10 @@ class Client:
         path = COLLECTIONS["experiment"]
         return _typed(Plan, self._connection.send("POST", path, body, {"dry_run": True}))
 
-    def extend(self, experiment: Target, /, **more: Any) -> SubmittedExperiment:
-        """Add `seeds` or `initializers`."""
+    def extend(self, experiment: Target, /, **additions: Any) -> SubmittedExperiment:
+        """Add `seeds` or `initializers` to an experiment."""
         path = f"{_experiment(experiment).path}/extend"
-        body = requests.extension(_dotted(more))
+        body = requests.extension(_dotted(additions))
         return _typed(SubmittedExperiment, self._connection.send("POST", path, body))
 
     def upload(self, weights: File) -> int:
@@ -105,7 +105,7 @@ class Client:
         self, target: int | str, timeout: float | None = ..., progress: bool = ...
     ) -> Job | Experiment | Analysis: ...
     def wait(self, target: Target, timeout: float | None = None, progress: bool = True) -> Any:
-        """The work once it has ended, in whichever state. Raises `WaitTimeout`."""
+        """The target once it has ended, in any state. Raises `WaitTimeout`."""
         reference = self._find(target)
         with terminal.progress(str(reference), shown=progress) as report:
             view = waiting.wait(self._connection, reference, timeout, report)
@@ -156,7 +156,7 @@ class Client:
         return DataFrame(found, columns=rows.COLUMNS[table])
 
     def figures(self, target: Target) -> dict[str, Figure]:
-        """All that can be drawn of the target, by name. None is fetched until it is used."""
+        """The target's figures by name. None is fetched until it is used."""
         reference = self._find(target)
         names = self._connection.get(f"{reference.path}/figures")["figures"]
         return {name: Figure(self._connection, reference, name, {}) for name in names}
@@ -167,7 +167,7 @@ class Client:
     def table(
         self, target: Target, name: str, format: Literal["md", "tex"] = "md", **options: Any
     ) -> str:
-        path = self._find(target).drawing(name, format)
+        path = self._find(target).file_path(name, format)
         return b"".join(self._connection.chunks(path, _query(options))).decode()
 
     def save_weights(self, job: Job | int, target: File) -> None:
@@ -202,8 +202,8 @@ class Client:
                 return Reference("experiment", target.id)
         return references.find(self._connection, target)
 
-    def _search(self, model: type[M], kind: WorkKind, filters: Json, most: int | None) -> list[M]:
-        items = self._connection.search(COLLECTIONS[kind], _query(filters), most)
+    def _search(self, model: type[M], kind: WorkKind, filters: Json, limit: int | None) -> list[M]:
+        items = self._connection.search(COLLECTIONS[kind], _query(filters), limit)
         return [_typed(model, item) for item in items]
 
 

@@ -23,7 +23,7 @@ _NO_PROXY = dict.fromkeys(["all://localhost", "all://127.0.0.1", "all://[::1]"])
 
 
 class Connection:
-    """`patience` is for how many seconds a call is tried again while the service is down."""
+    """While the service is down, a call is retried for `patience` seconds."""
 
     def __init__(
         self, url: str | None = None, token: str | None = None, patience: float = 30
@@ -43,10 +43,10 @@ class Connection:
         self._http.close()
 
     def get(self, path: str, query: Mapping[str, Any] | None = None, retry: bool = True) -> Json:
-        def ask() -> Json:
+        def call() -> Json:
             return self._json("GET", path, params=_parameters(query))
 
-        return self._retried(ask) if retry else ask()
+        return self._retried(call) if retry else call()
 
     def send(
         self, method: str, path: str, body: Json | None = None, query: Json | None = None
@@ -57,26 +57,26 @@ class Connection:
         options = {"content": content, "headers": headers, "params": _parameters(query)}
         return self._retried(lambda: self._json(method, path, **options))
 
-    def items(self, path: str, query: Json | None = None, most: int | None = None) -> list[Json]:
-        """A list's items, page after page, up to `most`."""
+    def items(self, path: str, query: Json | None = None, limit: int | None = None) -> list[Json]:
+        """A list's items, page after page, up to `limit`."""
         found: list[Json] = []
         query = dict(query or {})
         while True:
             page = self.get(path, query)
             found += page["items"]
-            if page["next_cursor"] is None or (most is not None and len(found) >= most):
-                return found[:most]
+            if page["next_cursor"] is None or (limit is not None and len(found) >= limit):
+                return found[:limit]
             query["cursor"] = page["next_cursor"]
 
-    def search(self, path: str, filters: Json, most: int | None) -> list[Json]:
+    def search(self, path: str, filters: Json, limit: int | None) -> list[Json]:
         """Like `items`, for the lists whose page size can be chosen."""
-        size = limits.PAGE_SIZE if most is None else min(most, limits.PAGE_SIZE)
-        return self.items(path, {"limit": size} | filters, most)
+        size = limits.PAGE_SIZE if limit is None else min(limit, limits.PAGE_SIZE)
+        return self.items(path, {"limit": size} | filters, limit)
 
     def chunks(self, path: str, query: Json | None = None) -> Iterator[bytes]:
-        """A file as it arrives. One that is cut short raises."""
+        """Stream a file. Raises `Unreachable` if it is cut short."""
         reply = self._retried(lambda: self._open("GET", path, params=_parameters(query)))
-        with closing(reply), self._explained():
+        with closing(reply), self._transport_errors():
             yield from reply.iter_bytes()
 
     def save(self, path: str, target: Path, query: Json | None = None) -> None:
@@ -97,12 +97,12 @@ class Connection:
         with weights.open("rb") as file:
             return int(self._json("POST", "/v1/uploads", content=file, headers=headers)["id"])
 
-    def _retried(self, ask: Callable[[], T]) -> T:
+    def _retried(self, call: Callable[[], T]) -> T:
         deadline = time.monotonic() + self._patience
         pauses = chain((0.1, 0.2, 0.5, 1), repeat(2))
         while True:
             try:
-                return ask()
+                return call()
             except Unavailable as error:
                 # A service that has never answered is more likely not started than restarting.
                 absent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
@@ -112,19 +112,19 @@ class Connection:
                 time.sleep(pause)
 
     def _json(self, method: str, path: str, **options: Any) -> Json:
-        with closing(self._open(method, path, **options)) as reply, self._explained():
+        with closing(self._open(method, path, **options)) as reply, self._transport_errors():
             return {} if reply.status_code == 204 else self._parse(reply)
 
     def _open(self, method: str, path: str, **options: Any) -> httpx2.Response:
-        with self._explained():
+        with self._transport_errors():
             reply = self._http.send(self._http.build_request(method, path, **options), stream=True)
             self._has_answered = True
             if reply.is_success:
                 return reply
             with closing(reply):
-                raise self._refusal(reply)
+                raise self._error(reply)
 
-    def _refusal(self, reply: httpx2.Response) -> InitlabError:
+    def _error(self, reply: httpx2.Response) -> InitlabError:
         kind = for_status(reply.status_code)
         if reply.headers.get("content-type") != "application/problem+json":
             return kind(f"{self.url} answered {reply.status_code} {reply.reason_phrase}.")
@@ -137,10 +137,10 @@ class Connection:
         try:
             return dict(json.loads(reply.read()))
         except (TypeError, ValueError):
-            raise InitlabError(f"What answers at {self.url} is not initlab.") from None
+            raise InitlabError(f"The server at {self.url} is not initlab.") from None
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _transport_errors(self) -> Iterator[None]:
         try:
             yield
         except httpx2.TransportError as error:
@@ -161,10 +161,10 @@ def _address(url: str) -> httpx2.URL:
 
 
 def _authorization(token: str) -> dict[str, str]:
-    """Checked here, since the HTTP library's own complaint would quote the token."""
+    """Checked here, since the HTTP library's own error would quote the token."""
     token = token.strip()
     if not (token.isascii() and token.isprintable()):
-        raise Invalid("The token (INITLAB_TOKEN) has characters that no token has.")
+        raise Invalid("The token (INITLAB_TOKEN) contains invalid characters.")
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
@@ -178,7 +178,7 @@ def _parameters(query: Mapping[str, Any] | None) -> Json:
 
 
 def _encode(body: Json) -> bytes:
-    """Piece by piece, because a few lines of YAML aliases can stand for gigabytes."""
+    """Checks the size as it encodes, since a few lines of YAML aliases can expand to gigabytes."""
     encoded = bytearray()
     try:
         for piece in json.JSONEncoder(default=_plain).iterencode(body):

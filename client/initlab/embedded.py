@@ -31,8 +31,8 @@ class Embedded:
             raise Unavailable("The database could not be brought up to date.")
         self.stop()
         self._spawn("API", "initlab_api", host, str(address[1]))
-        for own in worker_environments(self._environment):
-            self._spawn("worker", "initlab_worker", **own)
+        for extra in worker_environments(self._environment):
+            self._spawn("worker", "initlab_worker", **extra)
         while not _accepts(address):
             self.require_alive()
             time.sleep(0.05)
@@ -52,18 +52,18 @@ class Embedded:
         for child in self._children:
             with suppress(subprocess.TimeoutExpired):
                 child.wait(max(0, deadline - time.monotonic()))
-            child.kill()  # A frozen child does not notice its pipe.
+            child.kill()  # A stopped or hung child does not see its pipe close.
             child.wait()
         self._children.clear()
 
-    def _spawn(self, role: str, *arguments: str, **own: str) -> subprocess.Popen[bytes]:
+    def _spawn(self, role: str, *arguments: str, **extra: str) -> subprocess.Popen[bytes]:
         child = subprocess.Popen(
             [*PYTHON, "-m", "initlab.child", *arguments],
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=self._log,
-            env=self._environment | own,
-            # The terminal's signals come to us alone, so every way of ending is the same one.
+            env=self._environment | extra,
+            # The terminal's signals then reach only this process, which stops the children itself.
             start_new_session=True,
         )
         self._children[child] = role
@@ -97,15 +97,15 @@ def worker_environments(environment: Mapping[str, str]) -> list[dict[str, str]]:
 
 
 def _gpu_count(environment: Mapping[str, str]) -> int:
-    """torch has the last word, but takes seconds to load: ask only where there is a driver."""
+    """Importing torch takes seconds, so ask it only if an NVIDIA driver is installed."""
     if not shutil.which("nvidia-smi"):
         return 0
-    ask = [*PYTHON, "-c", "import sys, torch; sys.exit(64 + torch.cuda.device_count())"]
-    return subprocess.run(ask, env=environment, capture_output=True).returncode - 64
+    command = [*PYTHON, "-c", "import sys, torch; sys.exit(64 + torch.cuda.device_count())"]
+    return subprocess.run(command, env=environment, capture_output=True).returncode - 64
 
 
 def _free_address(host: str, port: int) -> tuple[str, int]:
-    """Where this machine will reach the API, found before anything slow is started."""
+    """The API's local address. Binding it now reports a busy port before the slow start-up."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         with socket.create_server((host, port), family=family) as probe:

@@ -1,4 +1,4 @@
-"""What the client raises. The service's own errors arrive as the class that it raised."""
+"""What the client raises. An error from the service has the class that the service raised."""
 
 from initlab_shared.errors import (
     Conflict,
@@ -34,7 +34,7 @@ class Unreachable(Unavailable):
 
 
 class WaitTimeout(InitlabError, TimeoutError):
-    """The work had not ended in the time given. It goes on."""
+    """The work did not end within the timeout. It keeps running."""
 
 
 def for_status(status: int) -> type[InitlabError]:

@@ -1,4 +1,4 @@
-"""A figure that the service draws."""
+"""A figure that the service renders."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -19,13 +19,13 @@ class Figure:
     options: Json
 
     def content(self, format: str = "svg") -> bytes:
-        """As `svg`, `png`, `pdf`, or the Vega-Lite `json` that it is drawn from."""
-        path = self._reference.drawing(self.name, format)
+        """As `svg`, `png`, `pdf`, or the Vega-Lite `json` that it is rendered from."""
+        path = self._reference.file_path(self.name, format)
         return b"".join(self._connection.chunks(path, self.options))
 
     def save(self, target: str | PathLike[str]) -> None:
         """In the format that the file's suffix names."""
-        path = self._reference.drawing(self.name, Path(target).suffix.lstrip(".").lower())
+        path = self._reference.file_path(self.name, Path(target).suffix.lstrip(".").lower())
         self._connection.save(path, Path(target), self.options)
 
     def _repr_svg_(self) -> str:

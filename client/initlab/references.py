@@ -36,16 +36,16 @@ class Reference:
     @property
     def weights(self) -> str:
         if self.kind != "job":
-            raise Invalid(f"{self} has no weights. A job has.")
+            raise Invalid(f"{self} has no weights. Only jobs have them.")
         return f"{self.path}/weights"
 
-    def drawing(self, name: str, format: str) -> str:
-        """Where one of its figures or tables is."""
-        shelf = "tables" if format in ("md", "tex") else "figures"
-        return f"{self.path}/{shelf}/{_file(name, format)}"
+    def file_path(self, name: str, format: str) -> str:
+        """The path of one of its figures or tables."""
+        folder = "tables" if format in ("md", "tex") else "figures"
+        return f"{self.path}/{folder}/{_file(name, format)}"
 
     def narrow(self, filters: Json) -> Json:
-        """These filters, within its jobs."""
+        """The filters, plus one that selects only its jobs."""
         own = "experiment" if self.kind == "experiment" else "id"
         if self.kind == "analysis":
             raise Invalid(f"{self} has no rows. Its layers are in `initlab show {self.id} --json`.")
@@ -74,7 +74,7 @@ def experiment(given: Any) -> Reference:
 
 
 def comparison(of: Reference | None) -> str:
-    """Where an experiment's comparison is or, without one, that of filtered jobs."""
+    """The path of an experiment's comparison or, given none, of the comparison of filtered jobs."""
     return f"{of.path}/comparison" if of else "/v1/comparisons"
 
 

@@ -1,4 +1,4 @@
-"""Tables and progress bars in which other people's text stays text."""
+"""Tables and progress bars, with users' text escaped."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,7 +17,7 @@ _UNBOUNDED = 10_000
 
 
 def plain(text: object) -> str:
-    """Control characters spelt out, so that a name cannot move the cursor or forge a line."""
+    """Control characters escaped, so that a name cannot move the cursor or forge a line."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
@@ -28,7 +28,7 @@ def line(text: str = "", style: str = "") -> "Text":
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> "Table":
-    """A heading that ends in `>` is of a column of numbers. Empty columns are left out."""
+    """A heading that ends in `>` marks a right-aligned column. Empty columns are left out."""
     from rich import box
     from rich.table import Table
 

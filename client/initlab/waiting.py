@@ -9,17 +9,17 @@ from initlab.connection import Connection
 from initlab.errors import Unavailable, WaitTimeout
 from initlab.references import Reference
 
-_LONGEST_OUTAGE_SECONDS = 600
+_MAX_OUTAGE_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Update:
-    """Where some work stands."""
+    """The progress of a job, an analysis or an experiment."""
 
     fraction: float
     summary: str
     note: str = ""
-    """Why nothing is happening, if nothing is."""
+    """Why there is no progress, such as a missing worker. Usually empty."""
 
 
 def wait(
@@ -39,15 +39,15 @@ def wait(
                 report(update)
                 return view
         except Unavailable as error:
-            if not update.summary or time.monotonic() - answered > _LONGEST_OUTAGE_SECONDS:
+            if not update.summary or time.monotonic() - answered > _MAX_OUTAGE_SECONDS:
                 raise
             update = replace(update, note=f"Trying again. {error}")
         report(update)
         waited = time.monotonic() - started
         if timeout is not None and waited >= timeout:
-            standing = f"{update.summary}. {update.note}".strip()
-            raise WaitTimeout(f"{reference} goes on after {timeout:g} s: {standing}")
-        # A short run is seen to end at once, and a long one costs the service little.
+            status = f"{update.summary}. {update.note}".strip()
+            raise WaitTimeout(f"{reference} has not ended after {timeout:g} s: {status}")
+        # Poll quickly at first, for short runs, and then back off to spare the service.
         time.sleep(min(0.1 + waited / 20, 2, (timeout or float("inf")) - waited))
 
 

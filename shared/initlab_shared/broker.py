@@ -33,7 +33,7 @@ def celery_app(settings: Settings, *, consumer: bool = False) -> Celery:
     embedded = settings.broker_url.startswith("sqla+sqlite")
     redis_options: dict[str, Any] = _REDIS_CONSUMER if consumer else _REDIS_SENDER
     app.conf.update(
-        # The plain broker_url would give way to a CELERY_BROKER_URL meant for another program.
+        # broker_url would be overridden by a CELERY_BROKER_URL meant for another program.
         broker_read_url=settings.broker_url,
         broker_write_url=settings.broker_url,
         # The SQL transport passes its options to create_engine, which knows none of Redis's.
@@ -103,4 +103,4 @@ class Notifier:
             try:
                 self._app.send_task(TASK, queue=queue, ignore_result=True)
             except Exception as error:
-                log.warning("The broker took no message (%s)", type(error).__name__)
+                log.warning("Could not send a message to the broker (%s)", type(error).__name__)

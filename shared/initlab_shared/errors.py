@@ -67,7 +67,7 @@ class Unavailable(InitlabError):
 
 
 def spelt_out(name: str) -> str:
-    """A name in our words, where people know the thing by others."""
+    """The name with common synonyms replaced, such as `lr` by `learning_rate`."""
     words = re.split(r"([_.])", name.lower())
     return "".join(_SYNONYMS.get(word, word) for word in words)
 

@@ -7,7 +7,7 @@ _SECRETS = re.compile(r"(?<=://)[^/\s]*(?=@)|\b(?:initlab_[\w-]{43}|hf_[A-Za-z0-
 
 
 def redact(text: str) -> str:
-    """Text without tokens, or the passwords in URLs, which other people's errors may quote."""
+    """Hide tokens and the passwords in URLs, which libraries' error messages may quote."""
     return _SECRETS.sub("***", text)
 
 

@@ -57,8 +57,8 @@ def _is_layer(name: str, shape: Sequence[int]) -> bool:
 
 def layers_in(path: Path) -> list[str]:
     """The layers' tensors in a safetensors file. Raises `Invalid`, which names what is wrong."""
-    if fault := _fault_at_start(path):
-        raise Invalid(f"This is not a whole safetensors file. {fault}")
+    if problem := _header_problem(path):
+        raise Invalid(f"This is not a whole safetensors file. {problem}")
     try:
         with safe_open(path, framework="numpy") as file:
             tensors = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118
@@ -74,15 +74,15 @@ def layers_in(path: Path) -> list[str]:
     return layers_among(shapes)
 
 
-def _fault_at_start(path: Path) -> str | None:
-    """The format opens with its header's length in eight bytes, and then that header's brace."""
+def _header_problem(path: Path) -> str | None:
+    """A safetensors file starts with its header's length in eight bytes, and then `{`."""
     with path.open("rb") as file:
         start = file.read(256)
     if start[8:9] == b"{":
         if int.from_bytes(start[:8], "little") > MAX_HEADER_BYTES:
             return f"Its header is larger than the limit of {MAX_HEADER_BYTES >> 20} MiB."
         return None
-    for signature, fault in _OTHER_FORMATS.items():
+    for signature, problem in _OTHER_FORMATS.items():
         if start.lstrip().startswith(signature):
-            return fault
+            return problem
     return "It has no safetensors header." if start else "It is empty."

@@ -41,10 +41,10 @@ class Visit:
         """Scroll to a figure, and wait until it has marks."""
         found = self.page.locator(f"figure[data-name={name}]")
         found.scroll_into_view_if_needed()
-        expect(found).to_have_attribute("data-state", "drawn")
+        expect(found).to_have_attribute("data-state", "rendered")
         return found
 
-    def draw_all(self):
+    def render_all(self):
         self.page.locator("h1").wait_for()
         for found in self.page.locator("figure:visible").all():
             found.scroll_into_view_if_needed()

@@ -1,4 +1,4 @@
-"""Every figure and table, by what it is about. One that is listed here has all its routes."""
+"""Every figure and table, by subject. Listing one here gives it its routes."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from initlab_api.figures import curves, depth, histograms, intervals, job_curves, tables, trained
 from initlab_api.figures.options import ChartOptions, ExperimentOptions, JobOptions
 from initlab_api.figures.study import Study
-from initlab_api.figures.style import Spec
+from initlab_api.figures.style import Vega
 from initlab_shared.schemas.figures import Table
 
 
@@ -19,8 +19,8 @@ class Subject:
     collection: str
     options: type[ChartOptions]
     load: Callable[[Connection, int, Any], Any]
-    """From an id and the options to what the figures and tables take."""
-    figures: Mapping[str, Callable[[Any], Spec]]
+    """Given an id and the options, loads the argument of the functions below."""
+    figures: Mapping[str, Callable[[Any], Vega]]
     tables: Mapping[str, Callable[[Any], Table]]
 
 

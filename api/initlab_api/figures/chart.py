@@ -1,7 +1,7 @@
-"""A figure's frame: its words, its panels and its legend.
+"""A figure's title, caption, panels and legend.
 
 Users' text is never part of an expression or a field's name. Marks are keyed by number, and their
-words are looked up in Vega parameters, which are data.
+labels are looked up in Vega parameters, which are data.
 """
 
 import math
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from initlab_api.figures.options import ChartOptions
-from initlab_api.figures.style import CHARACTER_WIDTH, THEMES, Spec, colour
+from initlab_api.figures.style import CHARACTER_WIDTH, THEMES, Vega, colour
 from initlab_shared.errors import Invalid, unknown
 
 T = TypeVar("T")
@@ -20,39 +20,41 @@ _GAP = 20
 
 
 class Chart:
-    """Collects the words of one figure while its panels are built."""
+    """Collects the texts of one figure while its panels are built."""
 
-    def __init__(self, look: ChartOptions) -> None:
-        self.look, self.theme = look, THEMES[look.theme]
+    def __init__(self, options: ChartOptions) -> None:
+        self.options, self.theme = options, THEMES[options.theme]
         self.remarks: list[str] = []
         """Sentences for the end of the caption, such as what was left out."""
-        self._words: list[Spec] = []
+        self._parameters: list[Vega] = []
 
-    def words(self, texts: Iterable[str], pixels: float | None = None) -> str:
+    def text_list(self, texts: Iterable[str], pixels: float | None = None) -> str:
         """The name of a parameter that lists these texts, each wrapped to a width if given."""
-        value = [wrap(text, pixels) if pixels else printable(text) for text in texts]
-        self._words.append({"name": f"words{len(self._words)}", "value": value})
-        return str(self._words[-1]["name"])
+        return self._parameter([wrap(t, pixels) if pixels else printable(t) for t in texts])
 
-    def text(self, text: str, pixels: float, lines: int = 3) -> Spec:
-        self._words.append({"name": f"words{len(self._words)}", "value": wrap(text, pixels, lines)})
-        return {"expr": self._words[-1]["name"]}
+    def text(self, text: str, pixels: float, lines: int = 3) -> Vega:
+        return {"expr": self._parameter(wrap(text, pixels, lines))}
 
-    def lookup(self, field: str, texts: Iterable[str]) -> Spec:
+    def _parameter(self, value: object) -> str:
+        name = f"text{len(self._parameters)}"
+        self._parameters.append({"name": name, "value": value})
+        return name
+
+    def lookup(self, field: str, texts: Iterable[str]) -> Vega:
         """A transform that adds `<field>_name` for tooltips."""
-        return {"calculate": f"{self.words(texts)}[datum.{field}]", "as": f"{field}_name"}
+        return {"calculate": f"{self.text_list(texts)}[datum.{field}]", "as": f"{field}_name"}
 
     def grid(
-        self, panels: int, least: int, axis: int = _AXIS_WIDTH, margin: int = 0
+        self, panels: int, min_width: int, axis: int = _AXIS_WIDTH, margin: int = 0
     ) -> tuple[int, int]:
-        """The columns for panels that are at least so wide, and the width of their plots."""
-        room = self.look.width + _GAP - 12 - margin
-        fitting = max(1, room // (least + axis + _GAP))
+        """The number of columns, and the width of each plot, which is at least `min_width`."""
+        room = self.options.width + _GAP - 12 - margin
+        fitting = max(1, room // (min_width + axis + _GAP))
         columns = math.ceil(panels / math.ceil(panels / fitting))
         return columns, room // columns - axis - _GAP
 
-    def headed(self, panels: Sequence[tuple[str, Spec]], columns: int) -> Spec:
-        """Groups' panels, each under its label. The label of a lone one goes in the caption."""
+    def titled_panels(self, panels: Sequence[tuple[str, Vega]], columns: int) -> Vega:
+        """Groups' panels, each under its label. A single group's label goes in the caption."""
         if len(panels) == 1:
             self.remarks.append(f"Network: {panels[0][0]}.")
             return panels[0][1]
@@ -63,10 +65,10 @@ class Chart:
         ]
         return side_by_side(titled, columns)
 
-    def colours(self, field: str, labels: Sequence[str], shown: Iterable[int]) -> Spec:
+    def colours(self, field: str, labels: Sequence[str], shown: Iterable[int]) -> Vega:
         """A colour channel with its legend. A position in `labels` always has the same colour."""
         domain = sorted(set(shown))
-        room = self.look.width - _AXIS_WIDTH - 40
+        room = self.options.width - _AXIS_WIDTH - 40
         widths = [len(labels[each]) * CHARACTER_WIDTH + 28 for each in domain]
         fitting = (
             count
@@ -79,7 +81,7 @@ class Chart:
             "scale": {"domain": domain, "range": [colour(each) for each in domain]},
             "legend": {
                 "title": None,
-                "labelExpr": f"{self.words(labels, room)}[datum.value]",
+                "labelExpr": f"{self.text_list(labels, room)}[datum.value]",
                 "columns": next(fitting, 1),
                 "symbolType": "circle",
                 "symbolOpacity": 1,
@@ -88,10 +90,10 @@ class Chart:
             },
         }
 
-    def small_multiples(self, names: Sequence[str], rows: list[Spec], panel: Spec) -> Spec:
+    def small_multiples(self, names: Sequence[str], rows: list[Vega], panel: Vega) -> Vega:
         """A panel for each name, of the rows whose `panel` is its position."""
-        columns, width = self.grid(len(names), least=max(115, self.look.width // 8), axis=54)
-        header = {"title": None, "labelExpr": f"{self.words(names, width + 25)}[datum.value]"}
+        columns, width = self.grid(len(names), min_width=max(115, self.options.width // 8), axis=54)
+        header = {"title": None, "labelExpr": f"{self.text_list(names, width + 25)}[datum.value]"}
         return {
             "data": {"values": rows},
             "facet": {"field": "panel", "type": "ordinal", "header": header},
@@ -102,45 +104,50 @@ class Chart:
             "resolve": {"scale": {"x": "independent", "y": "independent"}},
         }
 
-    def some(self, items: Sequence[T], most: int, what: str) -> list[T]:
-        """At most so many, evenly spaced from first to last. The caption tells of any left out."""
-        if len(items) <= most:
+    def sample(self, items: Sequence[T], limit: int, what: str) -> list[T]:
+        """At most `limit` items, evenly spaced. The caption says if any are left out."""
+        if len(items) <= limit:
             return list(items)
-        self.remarks.append(f"{most} of {len(items)} {what} are shown, evenly spaced.")
-        return [items[round(step * (len(items) - 1) / (most - 1))] for step in range(most)]
+        self.remarks.append(f"{limit} of {len(items)} {what} are shown, evenly spaced.")
+        return [items[round(step * (len(items) - 1) / (limit - 1))] for step in range(limit)]
 
-    def finish(self, title: str, caption: str, body: Spec | None) -> Spec:
+    def finish(self, title: str, caption: str, body: Vega | None) -> Vega:
         """The whole Vega-Lite figure. Without a body, it says that there is nothing to show."""
         caption = printable(" ".join([caption, *self.remarks])) if body else ""
-        spec = body or self._placeholder()
-        if self.look.title:
+        figure = body or self._placeholder()
+        if self.options.title:
             heading = {"text": title, "fontSize": 15, "offset": 14, "subtitlePadding": 6}
-            subtitle = self.text(caption, self.look.width * 1.05, lines=12)
-            spec["title"] = heading | {"subtitle": subtitle, "subtitleLineHeight": 15}
+            subtitle = self.text(caption, self.options.width * 1.05, lines=12)
+            figure["title"] = heading | {"subtitle": subtitle, "subtitleLineHeight": 15}
         return {
             "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
             "description": f"{title}. {caption}".strip(),
             "usermeta": {"title": title, "caption": caption, "empty": body is None},
             "config": self.theme.config(),
-            "params": self._words,
-            **spec,
+            "params": self._parameters,
+            **figure,
         }
 
-    def _placeholder(self) -> Spec:
+    def _placeholder(self) -> Vega:
         mark = {"type": "text", "text": "Nothing to show yet.", "color": self.theme.muted}
-        return {"data": {"values": [{}]}, "mark": mark, "width": self.look.width - 12, "height": 60}
+        return {
+            "data": {"values": [{}]},
+            "mark": mark,
+            "width": self.options.width - 12,
+            "height": 60,
+        }
 
 
-def side_by_side(panels: list[Spec], columns: int) -> Spec:
+def side_by_side(panels: list[Vega], columns: int) -> Vega:
     return {"concat": panels, "columns": columns, "spacing": _GAP}
 
 
-def number(field: str, title: str | None = None, **more: object) -> Spec:
+def number(field: str, title: str | None = None, **more: object) -> Vega:
     return {"field": field, "type": "quantitative", "title": title, **more}
 
 
-def tooltip(**titles: str) -> list[Spec]:
-    """By field. Those that end in `name` are text."""
+def tooltip(**titles: str) -> list[Vega]:
+    """Tooltip rows, given each field's title. A field that ends in `name` is text."""
     return [
         {"field": field, "title": title}
         if field.endswith("name")
@@ -151,8 +158,8 @@ def tooltip(**titles: str) -> list[Spec]:
 
 def chosen(names: Sequence[str], asked: Sequence[str], field: str) -> list[int]:
     """The positions of the names that were asked for, or of all."""
-    if names and (strange := set(asked) - set(names)):
-        raise Invalid(unknown(field, min(strange), names), field=field)
+    if names and (missing := set(asked) - set(names)):
+        raise Invalid(unknown(field, min(missing), names), field=field)
     return [position for position, name in enumerate(names) if not asked or name in asked]
 
 

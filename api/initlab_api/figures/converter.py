@@ -1,4 +1,4 @@
-"""The process that holds vl-convert. It answers on the connection whose descriptor it is given."""
+"""The process that runs vl-convert. Its argument is the descriptor of its parent's connection."""
 
 import sys
 from contextlib import suppress
@@ -10,13 +10,13 @@ import vl_convert
 _PNG_SCALE = 2
 
 
-def convert(form: str, spec: dict[str, Any] | None) -> bytes:
-    if spec is None:
+def convert(format: str, figure: dict[str, Any] | None) -> bytes:
+    if figure is None:
         return vl_convert.javascript_bundle().encode()  # type: ignore[call-arg]
-    svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
-    if form == "png":
+    svg = vl_convert.vegalite_to_svg(figure, allowed_base_urls=[])
+    if format == "png":
         return vl_convert.svg_to_png(svg, scale=_PNG_SCALE)
-    return vl_convert.svg_to_pdf(svg) if form == "pdf" else svg.encode()
+    return vl_convert.svg_to_pdf(svg) if format == "pdf" else svg.encode()
 
 
 def main(connection: Connection) -> None:

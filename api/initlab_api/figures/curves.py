@@ -4,50 +4,50 @@ from initlab_api.figures import lines
 from initlab_api.figures.chart import Chart, tooltip
 from initlab_api.figures.intervals import MAX_GROUPS
 from initlab_api.figures.study import Study
-from initlab_api.figures.style import Spec, name_of
+from initlab_api.figures.style import Vega, name_of
 from initlab_shared.comparison.formatting import rounded, unit_of
 from initlab_shared.schemas.comparisons import GroupCurves
 
 
-def curves(study: Study) -> Spec:
+def curves(study: Study) -> Vega:
     return _mean_curves(study, study.options.metric, differences=False)
 
 
-def training_loss(study: Study) -> Spec:
+def training_loss(study: Study) -> Vega:
     return _mean_curves(study, "train_loss", differences=False)
 
 
-def difference_curves(study: Study) -> Spec:
+def difference_curves(study: Study) -> Vega:
     return _mean_curves(study, study.options.metric, differences=True)
 
 
-def _mean_curves(study: Study, score: str, differences: bool) -> Spec:
+def _mean_curves(study: Study, score: str, differences: bool) -> Vega:
     chart, found, unit = Chart(study.options), study.curves(), unit_of(score)
-    name, groups = name_of(score), chart.some(found.groups, MAX_GROUPS, "groups")
+    name, groups = name_of(score), chart.sample(found.groups, MAX_GROUPS, "groups")
     title, axis = f"{name} by epoch", f"{name} ({unit.of_value})"
     caption = "The mean of each arm over its seeds, with its 95% interval."
     if differences:
         title, axis = "Difference by epoch", f"Difference ({unit.of_difference})"
-        caption = f"{name} of each arm less {found.baseline}, seed by seed, with its 95% interval."
+        caption = f"{name} of each arm minus {found.baseline}, seed by seed, with its 95% interval."
     if any(any(arm.diverged) for group in groups for arm in study.shown(group.arms)):
-        fate = "counts as chance" if score.endswith("accuracy") else "ends its arm's line"
-        chart.remarks.append(f"A diverged run {fate}.")
+        effect = "counts as chance" if score.endswith("accuracy") else "ends its arm's line"
+        chart.remarks.append(f"A diverged run {effect}.")
     data = [(group, _rows(study, group, score, differences)) for group in groups]
     data = [(group, rows) for group, rows in data if any(r["value"] is not None for r in rows)]
     if not data:
         return chart.finish(title, caption, None)
-    columns, width = chart.grid(len(data), least=250)
-    tint = chart.colours("arm", study.labels, (row["arm"] for _, rows in data for row in rows))
+    columns, width = chart.grid(len(data), min_width=250)
+    colours = chart.colours("arm", study.labels, (row["arm"] for _, rows in data for row in rows))
     names = {"transform": [chart.lookup("arm", study.labels)]}
     may_be_log = score.endswith("loss") and not differences
     panels = [
-        (group.label, _panel(chart, rows, tint, axis, width, may_be_log, differences) | names)
+        (group.label, _panel(chart, rows, colours, axis, width, may_be_log, differences) | names)
         for group, rows in data
     ]
-    return chart.finish(title, caption, chart.headed(panels, columns))
+    return chart.finish(title, caption, chart.titled_panels(panels, columns))
 
 
-def _rows(study: Study, group: GroupCurves, score: str, differences: bool) -> list[Spec]:
+def _rows(study: Study, group: GroupCurves, score: str, differences: bool) -> list[Vega]:
     first, factor = study.options.first_epoch, unit_of(score).factor
     if first is None:
         # At epoch 0 all arms are at chance, which would flatten what follows.
@@ -66,33 +66,37 @@ def _rows(study: Study, group: GroupCurves, score: str, differences: bool) -> li
 
 
 def _panel(
-    chart: Chart, rows: list[Spec], tint: Spec, axis: str, width: int, may_be_log: bool, zero: bool
-) -> Spec:
-    drawn = [row for row in rows if row["value"] is not None]
-    log = may_be_log and lines.spans_decades([row["value"] for row in drawn])
+    chart: Chart,
+    rows: list[Vega],
+    colours: Vega,
+    axis: str,
+    width: int,
+    may_be_log: bool,
+    zero: bool,
+) -> Vega:
+    present = [row for row in rows if row["value"] is not None]
+    log = may_be_log and lines.needs_log_scale([row["value"] for row in present])
     rows = lines.for_log_scale(rows) if log else rows
-    epochs = [row["epoch"] for row in drawn]
-    x = lines.whole_numbers("epoch", "Epoch", min(epochs), max(epochs), width)
-    if bars := max(epochs) - min(epochs) < lines.FEW:
-        x, rows = (
-            x | {"field": "x"},
-            _dodged(rows, spread=0.6 if min(epochs) == max(epochs) else 0.2),
-        )
+    epochs = [row["epoch"] for row in present]
+    x = lines.integer_axis("epoch", "Epoch", min(epochs), max(epochs), width)
+    if bars := max(epochs) - min(epochs) < lines.MAX_BARS:
+        x["field"] = "x"
+        rows = _dodged(rows, spread=0.6 if min(epochs) == max(epochs) else 0.2)
     y = lines.value_axis(axis, [*rows, {"value": 0}] if zero else rows, log, bars)
     hover = tooltip(
         arm_name="Arm", epoch="Epoch", value=axis, low="Interval from", high="Interval to", n="Runs"
     )
-    layers = lines.line_layers(x, y, tint, hover)
+    layers = lines.line_layers(x, y, colours, hover)
     if any(row["low"] is not None for row in rows):
-        layers.insert(0, lines.interval_layer(x, y, tint, bars))
+        layers.insert(0, lines.interval_layer(x, y, colours, bars))
     if zero:
         rule = {"type": "rule", "color": chart.theme.muted, "strokeDash": [4, 3]}
         layers.insert(0, {"data": {"values": [{"value": 0}]}, "mark": rule, "encoding": {"y": y}})
     return {"data": {"values": rows}, "layer": layers, **lines.size(width)}
 
 
-def _dodged(rows: list[Spec], spread: float) -> list[Spec]:
-    """Each arm a little off its epoch, so that no bar hides another."""
+def _dodged(rows: list[Vega], spread: float) -> list[Vega]:
+    """Shift each arm slightly along x, so that the bars do not overlap."""
     arms = sorted({row["arm"] for row in rows})
     step, middle = spread / len(arms), (len(arms) - 1) / 2
     return [row | {"x": row["epoch"] + (arms.index(row["arm"]) - middle) * step} for row in rows]

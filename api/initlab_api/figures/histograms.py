@@ -2,7 +2,7 @@
 
 from initlab_api.figures.chart import Chart, chosen, number, tooltip
 from initlab_api.figures.study import Study
-from initlab_api.figures.style import Spec, colour
+from initlab_api.figures.style import Vega, colour
 from initlab_shared.comparison.formatting import rounded
 from initlab_shared.store.search import measurements
 from initlab_shared.store.search.listing import View
@@ -16,7 +16,7 @@ DENSITY_AXIS = number(
 )
 
 
-def initial(study: Study) -> Spec:
+def initial(study: Study) -> Vega:
     chart, (label, group) = Chart(study.options), study.first_group()
     names: list[str] = []
     rows, layers = [], set()
@@ -45,12 +45,12 @@ def initial(study: Study) -> Spec:
     return chart.finish("Initial weights", caption, body)
 
 
-def histograms(study: Study) -> Spec:
+def histograms(study: Study) -> Vega:
     chart, run = Chart(study.options), study.selection.groups[0].arms[0].runs[0]
     stored = range(0 if run.epoch is None else run.epoch + 1)
-    epochs = chart.some(stored, 16 if study.options.layer else 5, "epochs")
+    epochs = chart.sample(stored, 16 if study.options.layer else 5, "epochs")
     found = [layer for epoch in epochs for layer in _layers(study, run.job_id, epoch)]
-    names = chart.some(list(dict.fromkeys(each["layer"] for each in found)), MAX_LAYERS, "layers")
+    names = chart.sample(list(dict.fromkeys(each["layer"] for each in found)), MAX_LAYERS, "layers")
     rows = [
         {"panel": names.index(layer["layer"]), "epoch": layer["epoch"]}
         | {"x": point["x"], "density": point["density"]}
@@ -59,9 +59,14 @@ def histograms(study: Study) -> Spec:
         for point in _density(layer)
     ]
     scale = {"scheme": {"name": "viridis", "extent": [0.25, 0.9]}}
-    drawn = sorted({layer["epoch"] for layer in found})
-    legend: Spec = {"type": "symbol", "values": drawn, "format": "d", "direction": "horizontal"}
-    legend |= {"columns": chart.look.width // 60, "symbolStrokeWidth": 3}
+    shown_epochs = sorted({layer["epoch"] for layer in found})
+    legend: Vega = {
+        "type": "symbol",
+        "values": shown_epochs,
+        "format": "d",
+        "direction": "horizontal",
+    }
+    legend |= {"columns": chart.options.width // 60, "symbolStrokeWidth": 3}
     encoding = {
         "x": WEIGHT_AXIS,
         "y": DENSITY_AXIS,
@@ -75,27 +80,27 @@ def histograms(study: Study) -> Spec:
 
 
 def _layers(study: Study, job_id: int, epoch: int) -> list[View]:
-    """Those asked for, or else all but the norm layers."""
+    """The layers asked for, or else all but the norm layers."""
     found = measurements.layers(
         study.db, job_id, range(epoch, epoch + 1), ("min", "max", "histogram")
     )
     asked = study.options.layer
-    found = [found[place] for place in chosen([each["layer"] for each in found], asked, "layer")]
+    found = [found[index] for index in chosen([each["layer"] for each in found], asked, "layer")]
     finite = [each for each in found if each["histogram"] and each["max"] is not None]
     return [each for each in finite if asked or each["kind"] != "norm"]
 
 
-def _density(layer: View) -> list[Spec]:
+def _density(layer: View) -> list[Vega]:
     """An all-zero layer has no range of its own, and shows as a spike between −1 and 1."""
     counts = layer["histogram"]
     peak = max(-layer["min"], layer["max"]) or 1
     width, total = 2 * peak / len(counts), sum(counts)
     return [
         {
-            "from": rounded(place * width - peak),
-            "x": rounded((place + 0.5) * width - peak),
-            "to": rounded((place + 1) * width - peak),
+            "from": rounded(index * width - peak),
+            "x": rounded((index + 0.5) * width - peak),
+            "to": rounded((index + 1) * width - peak),
             "density": rounded(count / (total * width)),
         }
-        for place, count in enumerate(counts)
+        for index, count in enumerate(counts)
     ]

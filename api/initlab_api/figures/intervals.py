@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from initlab_api.figures.chart import Chart, number, tooltip, wrap
 from initlab_api.figures.study import Study
-from initlab_api.figures.style import CHARACTER_WIDTH, Spec, colour, name_of
+from initlab_api.figures.style import CHARACTER_WIDTH, Vega, colour, name_of
 from initlab_shared.comparison.formatting import UNITS, Unit, fixed, rounded
 from initlab_shared.schemas.comparisons import ArmResult, Comparison, GroupResult
 
@@ -13,7 +13,7 @@ MAX_GROUPS = 12
 _NOTE_WIDTH = 125
 _SIGNED = {"labelExpr": "datum.value ? format(datum.value, '+.6~g') : '0'"}
 _NARROW = 520
-"""In a narrower figure, a row's words go above it."""
+"""In a narrower figure, a row's label and note go above it."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Row:
     note: str
 
 
-def difference(study: Study) -> Spec:
+def difference(study: Study) -> Vega:
     comparison = study.comparison()
     unit = UNITS[comparison.unit]
 
@@ -45,7 +45,7 @@ def difference(study: Study) -> Spec:
 
     better = "higher" if comparison.unit == "accuracy" else "lower"
     caption = (
-        f"Each arm less {comparison.baseline} in {comparison.description}; {better} is better. "
+        f"Each arm minus {comparison.baseline} in {comparison.description}; {better} is better. "
         "A dot is one seed, and the bar is the 95% interval of the mean."
     )
     chart = Chart(study.options)
@@ -54,7 +54,7 @@ def difference(study: Study) -> Spec:
     return chart.finish("Difference from the baseline", caption, body)
 
 
-def scores(study: Study) -> Spec:
+def scores(study: Study) -> Vega:
     comparison = study.comparison()
     unit = UNITS[comparison.unit]
 
@@ -82,24 +82,26 @@ def _groups(
     study: Study,
     comparison: Comparison,
     row: Callable[[GroupResult, ArmResult], Row | None],
-    x: Spec,
-) -> Spec | None:
-    panels, crosses = [], False
-    for group in chart.some(comparison.groups, MAX_GROUPS, "groups"):
+    x: Vega,
+) -> Vega | None:
+    panels, any_diverged = [], False
+    for group in chart.sample(comparison.groups, MAX_GROUPS, "groups"):
         rows = [found for arm in study.shown(group.arms) if (found := row(group, arm))]
         if any(each.dots for each in rows):
             panel = _panel(chart, study.labels, rows, UNITS[comparison.unit], x)
             panels.append((group.label, panel))
-            crosses |= any(diverged for each in rows for *_, diverged in each.dots)
-    if crosses:
+            any_diverged |= any(diverged for each in rows for *_, diverged in each.dots)
+    if any_diverged:
         chart.remarks.append("A triangle marks a seed with a diverged run.")
-    return chart.headed(panels, 1) if panels else None
+    return chart.titled_panels(panels, 1) if panels else None
 
 
-def _panel(chart: Chart, labels: list[str], rows: list[Row], unit: Unit, x: Spec) -> Spec:
-    narrow = chart.look.width < _NARROW
-    margin = min(chart.look.width * 0.27, max(len(row.arm.label) for row in rows) * CHARACTER_WIDTH)
-    width = round(chart.look.width - 24 - (0 if narrow else margin + _NOTE_WIDTH))
+def _panel(chart: Chart, labels: list[str], rows: list[Row], unit: Unit, x: Vega) -> Vega:
+    narrow = chart.options.width < _NARROW
+    margin = min(
+        chart.options.width * 0.27, max(len(row.arm.label) for row in rows) * CHARACTER_WIDTH
+    )
+    width = round(chart.options.width - 24 - (0 if narrow else margin + _NOTE_WIDTH))
     room = width - _NOTE_WIDTH if narrow else margin + CHARACTER_WIDTH
     means, dots = _data(labels, rows, unit, room, spread=0.26 if narrow else 0.44)
     y = number("y", axis=None, scale={"domain": [len(rows) - 0.5, -0.7 if narrow else -0.5]})
@@ -107,33 +109,35 @@ def _panel(chart: Chart, labels: list[str], rows: list[Row], unit: Unit, x: Spec
         "axis": x["axis"] | {"tickCount": max(3, width // 90)},
         "scale": x.get("scale", {}) | {"padding": 12, "nice": False},
     }
-    tint = {"field": "colour", "type": "nominal", "scale": None}
+    colours = {"field": "colour", "type": "nominal", "scale": None}
     summary = tooltip(name="Arm", value="Mean", low="Interval from", high="Interval to")
     shape = {"field": "shape", "type": "nominal", "scale": None}
-    layers: list[Spec] = [
+    layers: list[Vega] = [
         {
             "data": {"values": dots},
             "mark": {"type": "point", "filled": True, "size": 42, "opacity": 0.6},
-            "encoding": {"x": x, "color": tint, "shape": shape}
+            "encoding": {"x": x, "color": colours, "shape": shape}
             | {"tooltip": tooltip(name="Arm", seed_name="Seed", value="Value")},
         },
         {
-            "mark": {"type": "rule", "strokeWidth": 2, "color": chart.theme.ink},
+            "mark": {"type": "rule", "strokeWidth": 2, "color": chart.theme.foreground},
             "encoding": {"x": x | {"field": "low"}, "x2": {"field": "high"}, "tooltip": summary},
         },
         {
             "mark": {"type": "point", "shape": "diamond", "size": 150, "opacity": 1}
-            | {"stroke": chart.theme.ink, "strokeWidth": 1.5},
-            "encoding": {"x": x, "fill": tint, "tooltip": summary},
+            | {"stroke": chart.theme.foreground, "strokeWidth": 1.5},
+            "encoding": {"x": x, "fill": colours, "tooltip": summary},
         },
-        *_row_words(narrow, width, chart.theme.paper),
+        *_row_labels(narrow, width, chart.theme.background),
     ]
     # One seed has no interval, and Vega complains of a layer with nothing to place.
-    lacking = {field for field in ("low", "value") if all(mean[field] is None for mean in means)}
+    empty_fields = {
+        field for field in ("low", "value") if all(mean[field] is None for mean in means)
+    }
     layers = [
         each
         for each in layers
-        if "data" in each or each["encoding"]["x"].get("field") not in lacking
+        if "data" in each or each["encoding"]["x"].get("field") not in empty_fields
     ]
     layers = [each | {"encoding": each["encoding"] | {"y": y}} for each in layers]
     if x["scale"].get("zero", True):
@@ -146,36 +150,36 @@ def _panel(chart: Chart, labels: list[str], rows: list[Row], unit: Unit, x: Spec
 
 def _data(
     labels: list[str], rows: list[Row], unit: Unit, room: float, spread: float
-) -> tuple[list[Spec], list[Spec]]:
+) -> tuple[list[Vega], list[Vega]]:
     means, dots = [], []
     for y, row in enumerate(rows):
         arm = {"name": row.arm.label, "colour": colour(labels.index(row.arm.label))}
         mean, low, high = (rounded(v, unit.factor) for v in (row.mean, *(row.ci or (None, None))))
-        words = {"lines": wrap(row.arm.label, room), "note": row.note}
-        means.append(arm | words | {"y": y, "value": mean, "low": low, "high": high})
-        for place, (seed, value, diverged) in enumerate(row.dots):
+        texts = {"lines": wrap(row.arm.label, room), "note": row.note}
+        means.append(arm | texts | {"y": y, "value": mean, "low": low, "high": high})
+        for index, (seed, value, diverged) in enumerate(row.dots):
             # Steps of the golden ratio spread any number of dots evenly across the row.
-            offset = round((place * 0.618 % 1 - 0.5) * spread, 3)
+            offset = round((index * 0.618 % 1 - 0.5) * spread, 3)
             dot = {"y": y + offset, "seed_name": str(seed), "value": rounded(value, unit.factor)}
             dots.append(arm | dot | {"shape": "triangle-down" if diverged else "circle"})
     return means, dots
 
 
-def _row_words(narrow: bool, width: int, paper: str) -> list[Spec]:
+def _row_labels(narrow: bool, width: int, background: str) -> list[Vega]:
     above = "-14 * (length(datum.lines) - 1)"
     if narrow:
-        label: Spec = {"align": "left", "dy": {"expr": f"{above} - 20"}}
-        note: Spec = {"align": "right", "dy": -20}
+        label: Vega = {"align": "left", "dy": {"expr": f"{above} - 20"}}
+        note: Vega = {"align": "right", "dy": -20}
     else:
         label = {"align": "right", "dx": -10, "dy": {"expr": f"{above} / 2"}}
         note = {"align": "left", "dx": 12}
-    # Words inside the plot lie on a halo, so that no line crosses them.
-    coats: list[Spec] = [{"stroke": paper, "strokeWidth": 5}, {}] if narrow else [{}]
+    # Text inside the plot gets a halo, so that no line crosses it.
+    strokes: list[Vega] = [{"stroke": background, "strokeWidth": 5}, {}] if narrow else [{}]
     return [
         {
-            "mark": {"type": "text", "lineHeight": 14, **place, **coat},
+            "mark": {"type": "text", "lineHeight": 14, **placement, **stroke},
             "encoding": {"x": {"value": x}, "text": {"field": field}},
         }
-        for place, x, field in ((label, 0, "lines"), (note, width, "note"))
-        for coat in coats
+        for placement, x, field in ((label, 0, "lines"), (note, width, "note"))
+        for stroke in strokes
     ]

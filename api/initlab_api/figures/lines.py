@@ -3,73 +3,73 @@
 import math
 from collections.abc import Sequence
 
-from initlab_api.figures.chart import number
-from initlab_api.figures.style import Spec
+from initlab_api.figures.chart import Chart, number, tooltip
+from initlab_api.figures.style import Vega
 
-FEW = 3
-"""Up to so many epochs make no curve, and get bars in place of bands."""
-_DECADES_APART = 12
-"""Positive values further apart than this get a logarithmic scale."""
+MAX_BARS = 3
+"""With this many epochs or fewer, intervals are bars and not bands."""
+_LOG_SCALE_RATIO = 12
+"""The scale is logarithmic if the largest positive value is over this times the smallest."""
 
 
-def spans_decades(values: Sequence[float]) -> bool:
+def needs_log_scale(values: Sequence[float]) -> bool:
     positive = [value for value in values if value > 0]
-    return bool(positive) and min(values) >= 0 and max(positive) > _DECADES_APART * min(positive)
+    return bool(positive) and min(values) >= 0 and max(positive) > _LOG_SCALE_RATIO * min(positive)
 
 
-def size(width: int) -> Spec:
+def size(width: int) -> Vega:
     return {"width": width, "height": max(190, min(280, round(width * 0.5)))}
 
 
-def whole_numbers(field: str, title: str, first: int, last: int, pixels: int) -> Spec:
+def integer_axis(field: str, title: str, first: int, last: int, pixels: int) -> Vega:
     """An x channel whose ticks never fall between two epochs or layers."""
     ticks = max(2, min(last - first + 1, pixels // 50))
-    margin = 0.4 if last - first < FEW else 0
+    margin = 0.4 if last - first < MAX_BARS else 0
     scale = {"domain": [first - margin, last + margin], "nice": False, "padding": 8}
     axis = {"format": "d", "tickCount": ticks, "tickMinStep": 1, "grid": False}
     return number(field, title, scale=scale, axis=axis)
 
 
-def value_axis(title: str, rows: list[Spec], log: bool, bars: bool = False) -> Spec:
-    """A y channel. Bands of two or three seeds can be vast, so they may run off the panel."""
+def value_axis(title: str, rows: list[Vega], log: bool, bars: bool = False) -> Vega:
+    """A y channel. Bands of two or three seeds can be very wide, so they may run off the panel."""
     values = [row["value"] for row in rows if row["value"] is not None]
-    least, most = min(values), max(values)
-    axis: Spec = {"format": ".6~g", "tickCount": 5, "labelFlush": True}
+    minimum, maximum = min(values), max(values)
+    axis: Vega = {"format": ".6~g", "tickCount": 5, "labelFlush": True}
     if log:
-        axis |= {"values": log_ticks(least / 1.3, most * 1.3), "tickCount": 100}
-        scale: Spec = {"type": "log", "domain": [least / 1.3, most * 1.3], "nice": False}
+        axis |= {"values": log_ticks(minimum / 1.3, maximum * 1.3), "tickCount": 100}
+        scale: Vega = {"type": "log", "domain": [minimum / 1.3, maximum * 1.3], "nice": False}
     else:
         ends = [row[end] for row in rows for end in ("low", "high") if row.get(end) is not None]
-        slack = (most - least) / 2 or abs(most) / 10 or 1
-        beyond = math.inf if bars else slack
-        low = max(min([least, *ends]), least - beyond)
-        high = min(max([most, *ends]), most + beyond)
-        domain = [low, high] if low < high else [low - slack, high + slack]
+        padding = (maximum - minimum) / 2 or abs(maximum) / 10 or 1
+        overshoot = math.inf if bars else padding
+        low = max(min([minimum, *ends]), minimum - overshoot)
+        high = min(max([maximum, *ends]), maximum + overshoot)
+        domain = [low, high] if low < high else [low - padding, high + padding]
         scale = {"domain": domain, "zero": False, "nice": True}
     return number("value", title, scale=scale, axis=axis)
 
 
-def log_ticks(least: float, most: float) -> list[float]:
+def log_ticks(minimum: float, maximum: float) -> list[float]:
     """Up to about seven round values. Vega's own are uneven, and crowd the grid."""
-    powers = range(math.floor(math.log10(least)), math.ceil(math.log10(most)) + 1)
-    leads = (1, 2, 5) if most < 200 * least else (1,)
+    powers = range(math.floor(math.log10(minimum)), math.ceil(math.log10(maximum)) + 1)
+    leads = (1, 2, 5) if maximum < 200 * minimum else (1,)
     step = len(powers) // 8 + 1
     ticks = (float(f"{lead}e{power}") for power in powers if power % step == 0 for lead in leads)
-    return [tick for tick in ticks if least <= tick <= most]
+    return [tick for tick in ticks if minimum <= tick <= maximum]
 
 
-def for_log_scale(rows: list[Spec]) -> list[Spec]:
-    """Without what a logarithmic axis cannot place: a line then has a gap."""
+def for_log_scale(rows: list[Vega]) -> list[Vega]:
+    """Values of zero or less become null, which leaves a gap in the line."""
     return [
         row | {end: None for end in ("value", "low", "high") if (row.get(end) or 0) <= 0}
         for row in rows
     ]
 
 
-def line_layers(x: Spec, y: Spec, colour: Spec, hover: list[Spec], **channels: Spec) -> list[Spec]:
+def line_layers(x: Vega, y: Vega, colour: Vega, hover: list[Vega], **channels: Vega) -> list[Vega]:
     first, last = x["scale"]["domain"]
     common = {"x": x, "y": y, "color": colour}
-    # The unseen stroke widens the target for the pointer.
+    # The transparent stroke makes the dot easier to hover over.
     dot = {"type": "circle", "size": 30 if last - first <= 15 else 9, "opacity": 1}
     dot |= {"stroke": "white", "strokeOpacity": 0, "strokeWidth": 10}
     return [
@@ -78,7 +78,24 @@ def line_layers(x: Spec, y: Spec, colour: Spec, hover: list[Spec], **channels: S
     ]
 
 
-def interval_layer(x: Spec, y: Spec, colour: Spec, bars: bool) -> Spec:
+def by_depth(
+    chart: Chart, rows: list[Vega], y: Vega, field: str, labels: list[str], layers: list[str]
+) -> Vega:
+    """A line for each of `labels`, which the rows' `field` indexes. Their `depth` counts from 1."""
+    _, width = chart.grid(1, min_width=100)
+    x = integer_axis("depth", "Weight layer, from the input", 1, len(layers), width)
+    colours = chart.colours(field, labels, (row[field] for row in rows))
+    hover = tooltip(**{f"{field}_name": field.capitalize()}, depth_name="Layer", value=y["title"])
+    return {
+        "data": {"values": rows},
+        "transform": [chart.lookup(field, labels), chart.lookup("depth", ["", *layers])],
+        "layer": line_layers(x, y, colours, hover),
+        "width": width,
+        "height": 220,
+    }
+
+
+def interval_layer(x: Vega, y: Vega, colour: Vega, bars: bool) -> Vega:
     mark = {"type": "rule", "strokeWidth": 1.5} if bars else {"type": "area", "opacity": 0.15}
     return {
         "mark": mark | {"clip": True},

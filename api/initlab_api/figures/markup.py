@@ -1,4 +1,4 @@
-"""A table of finished cells, and how Markdown and LaTeX write it."""
+"""Writing a table as Markdown or LaTeX."""
 
 import re
 

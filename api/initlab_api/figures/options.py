@@ -1,4 +1,4 @@
-"""What a figure or a table can be asked. These models are the routes' query parameters."""
+"""The query parameters of figures and tables."""
 
 from typing import Literal
 
@@ -13,7 +13,7 @@ class ChartOptions(Question):
     theme: Literal["light", "dark"] = "light"
     """`light` is on white, for paper."""
     title: bool = True
-    """Whether the title and the caption are drawn."""
+    """Whether the title and the caption are included."""
     layer: list[str] = Field([], max_length=100)
     """In figures of distributions: only this layer. Repeat the parameter for several."""
 
@@ -31,4 +31,4 @@ class ExperimentOptions(JobOptions, ComparisonQuestion):
     group: list[str] = Field([], max_length=100)
     """Show only the group of this label. Repeat for several. Figures by layer show the first."""
     first_epoch: EpochNumber | None = None
-    """Where curves start. By default 1, once a run has got there."""
+    """The epoch at which curves start. By default 1, or 0 until a run has finished an epoch."""

@@ -11,43 +11,43 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
-from initlab_api.figures.style import Spec
+from initlab_api.figures.style import Vega
 from initlab_shared.errors import TooMany, Unavailable
 
 _MAX_WAITING = 32
 
 
 class Renderer:
-    def __init__(self, idle_seconds: float = 30, patience_seconds: float = 60) -> None:
-        self._idle_seconds, self._patience_seconds = idle_seconds, patience_seconds
+    def __init__(self, idle_seconds: float = 30, timeout_seconds: float = 60) -> None:
+        self._idle_seconds, self._timeout_seconds = idle_seconds, timeout_seconds
         # A queue of its own, so that waiting figures take no thread from other requests.
         self._queue = ThreadPoolExecutor(1, "renderer")
-        self._places = threading.Semaphore(_MAX_WAITING)
+        self._capacity = threading.Semaphore(_MAX_WAITING)
         self._lock = threading.Lock()
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
-        self._expiry: threading.Timer | None = None
+        self._idle_timer: threading.Timer | None = None
 
-    async def render(self, form: str, spec: Spec | None = None) -> bytes:
+    async def render(self, format: str, figure: Vega | None = None) -> bytes:
         """A figure as `svg`, `png` or `pdf`. Without a figure, the browser's script."""
-        if not self._places.acquire(blocking=False):
-            raise TooMany(f"The limit of {_MAX_WAITING} figures waiting to be drawn is reached.")
+        if not self._capacity.acquire(blocking=False):
+            raise TooMany(f"The limit of {_MAX_WAITING} figures waiting to be rendered is reached.")
         try:
-            return await asyncio.wrap_future(self._queue.submit(self._ask, form, spec))
+            return await asyncio.wrap_future(self._queue.submit(self._render, format, figure))
         finally:
-            self._places.release()
+            self._capacity.release()
 
-    def _ask(self, form: str, spec: Spec | None) -> bytes:
-        if self._expiry:
-            self._expiry.cancel()
+    def _render(self, format: str, figure: Vega | None) -> bytes:
+        if self._idle_timer:
+            self._idle_timer.cancel()
         try:
             with self._lock:
-                answer = self._exchange((form, spec))
+                answer = self._exchange((format, figure))
         except (EOFError, OSError):
             self._stop()
             raise Unavailable("The renderer stopped or ran out of time. Try again.") from None
-        self._expiry = threading.Timer(self._idle_seconds, self._stop)
-        self._expiry.daemon = True
-        self._expiry.start()
+        self._idle_timer = threading.Timer(self._idle_seconds, self._stop)
+        self._idle_timer.daemon = True
+        self._idle_timer.start()
         if isinstance(answer, Exception):
             raise answer
         return answer
@@ -57,7 +57,7 @@ class Renderer:
             self._child = _start()
         _, connection = self._child
         connection.send(request)
-        if not connection.poll(self._patience_seconds):
+        if not connection.poll(self._timeout_seconds):
             raise TimeoutError
         answer: bytes | Exception = connection.recv()
         return answer

@@ -22,11 +22,11 @@ T = TypeVar("T")
 
 router = APIRouter(tags=["figures"])
 
-_PICTURES = {"svg": "image/svg+xml", "png": "image/png", "pdf": "application/pdf"}
-_TEXTS = {"md": "text/markdown", "tex": "text/x-tex"}
+_IMAGE_TYPES = {"svg": "image/svg+xml", "png": "image/png", "pdf": "application/pdf"}
+_TEXT_TYPES = {"md": "text/markdown", "tex": "text/x-tex"}
 _WRITERS = {"md": markup.markdown, "tex": markup.latex}
-_INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
-"""An SVG that is opened in a tab is a document of this origin."""
+_NO_SCRIPTS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
+"""An SVG that is opened in a tab could otherwise run scripts with this origin's rights."""
 
 FigureFormat = Annotated[
     Literal["svg", "png", "pdf", "json"], Path(description="`json` is Vega-Lite, with its data.")
@@ -37,20 +37,22 @@ TableFormat = Annotated[
 
 
 def _add_routes(subject: Subject) -> None:
-    at, noun = f"/v1/{subject.collection}/{{id}}", subject.noun
+    path, noun = f"/v1/{subject.collection}/{{id}}", subject.noun
     options: Any = Annotated[subject.options, Query()]
 
     def build(database: Database, id: int, asked: ChartOptions, make: Callable[[Any], T]) -> T:
         with database.read() as db:
             return make(subject.load(db, id, asked))
 
-    @router.get(f"{at}/figures", name=f"list_{noun}_figures")
+    @router.get(f"{path}/figures", name=f"list_{noun}_figures")
     def list_figures(id: IdPath, database: DatabaseDep) -> Index:
         """The names of its figures and tables."""
         return build(database, id, subject.options(), lambda found: _index(subject, found))
 
     @router.get(
-        f"{at}/figures/{{name}}.{{format}}", name=f"get_{noun}_figure", responses=_of(_PICTURES)
+        f"{path}/figures/{{name}}.{{format}}",
+        name=f"get_{noun}_figure",
+        responses=_documented(_IMAGE_TYPES),
     )
     async def get_figure(
         id: IdPath,
@@ -59,18 +61,20 @@ def _add_routes(subject: Subject) -> None:
         asked: options,
         database: DatabaseDep,
     ) -> Response:
-        """A figure, as far as there are results to draw."""
-        spec = await run_in_threadpool(build, database, id, asked, subject.figures[name])
+        """A figure of the results so far."""
+        figure = await run_in_threadpool(build, database, id, asked, subject.figures[name])
         if format == "json":
-            return reply(spec)
-        headers = _named(f"{noun}-{id}-{name}.{format}") | (_INERT if format == "svg" else {})
-        return Response(await RENDERER.render(format, spec), 200, headers, _PICTURES[format])
+            return reply(figure)
+        headers = _disposition(f"{noun}-{id}-{name}.{format}") | (
+            _NO_SCRIPTS if format == "svg" else {}
+        )
+        return Response(await RENDERER.render(format, figure), 200, headers, _IMAGE_TYPES[format])
 
     @router.get(
-        f"{at}/tables/{{name}}.{{format}}",
+        f"{path}/tables/{{name}}.{{format}}",
         name=f"get_{noun}_table",
         response_model=Table,
-        responses=_of(_TEXTS),
+        responses=_documented(_TEXT_TYPES),
     )
     def get_table(
         id: IdPath,
@@ -83,15 +87,16 @@ def _add_routes(subject: Subject) -> None:
         table = build(database, id, asked, subject.tables[name])
         if format == "json":
             return reply(table)
-        headers = _named(f"{noun}-{id}-{name}.{format}")
-        return Response(_WRITERS[format](table), 200, headers, _TEXTS[format])
+        headers = _disposition(f"{noun}-{id}-{name}.{format}")
+        return Response(_WRITERS[format](table), 200, headers, _TEXT_TYPES[format])
 
 
 def _index(subject: Subject, found: object) -> Index:
     index = Index(figures=[*subject.figures], tables=[*subject.tables])
     if isinstance(found, Study):
         index.colours = [
-            ArmColour(label=label, colour=colour(place)) for place, label in enumerate(found.labels)
+            ArmColour(label=label, colour=colour(position))
+            for position, label in enumerate(found.labels)
         ]
         index.groups, index.statistics = found.group_labels(), [*STATISTICS]
     return index
@@ -99,14 +104,14 @@ def _index(subject: Subject, found: object) -> Index:
 
 def _one_of(*names: str) -> Any:
     choice: Any = Literal[names]
-    return Annotated[choice, Path(description="Which one.")]
+    return Annotated[choice, Path(description="Its name.")]
 
 
-def _of(media_types: dict[str, str]) -> dict[int | str, Any]:
+def _documented(media_types: dict[str, str]) -> dict[int | str, Any]:
     return {200: {"content": {media_type: {} for media_type in media_types.values()}}}
 
 
-def _named(file: str) -> dict[str, str]:
+def _disposition(file: str) -> dict[str, str]:
     return {"Content-Disposition": f'inline; filename="{file}"'}
 
 

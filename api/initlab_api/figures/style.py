@@ -1,9 +1,10 @@
-"""Colours, type and the words on axes."""
+"""Colours, fonts, units and axis titles."""
 
 from dataclasses import dataclass
 from typing import Any
 
-Spec = dict[str, Any]
+Vega = dict[str, Any]
+"""A Vega-Lite figure or any part of one, its rows of data included."""
 
 PALETTE = (
     "#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6",
@@ -13,13 +14,13 @@ PALETTE = (
 
 FONT = "Arial, Helvetica, Liberation Sans, sans-serif"
 CHARACTER_WIDTH = 6.2
-"""Pixels, a little over the mean for labels of 12 pixels."""
+"""In pixels: a little over the mean width of a character in a 12-pixel font."""
 
 _STATISTICS = {
     "mean": "Mean weight",
     "std": "Weight std",
-    "min": "Least weight",
-    "max": "Greatest weight",
+    "min": "Minimum weight",
+    "max": "Maximum weight",
     "norm": "Weight norm",
     "signal_std": "Std of the input signal",
     "distance": "Distance from the initial weights",
@@ -33,28 +34,32 @@ _STATISTICS = {
 
 @dataclass(frozen=True)
 class Theme:
-    paper: str
-    ink: str
+    background: str
+    foreground: str
     muted: str
-    rule: str
+    border: str
     grid: str
 
-    def config(self) -> Spec:
+    def config(self) -> Vega:
         label = {"labelColor": self.muted, "labelFontSize": 11}
-        guide = label | {"titleColor": self.ink, "titleFontSize": 12, "titleFontWeight": "normal"}
-        lines = {"domainColor": self.rule, "tickColor": self.rule, "gridColor": self.grid}
-        legible = {"labelColor": self.ink, "labelFontSize": 12, "labelLimit": 0}
+        guide = label | {
+            "titleColor": self.foreground,
+            "titleFontSize": 12,
+            "titleFontWeight": "normal",
+        }
+        lines = {"domainColor": self.border, "tickColor": self.border, "gridColor": self.grid}
+        legible = {"labelColor": self.foreground, "labelFontSize": 12, "labelLimit": 0}
         return {
             "font": FONT,
-            "background": self.paper,
+            "background": self.background,
             "aria": False,
             "padding": 6,
             "view": {"stroke": None},
             "axis": guide | lines | {"titlePadding": 8, "tickSize": 4, "labelPadding": 3},
             "legend": guide | legible | {"orient": "top", "columnPadding": 18, "offset": 14},
             "header": legible | {"labelFontWeight": "bold", "labelPadding": 4},
-            "title": {"color": self.ink, "subtitleColor": self.muted, "anchor": "start"},
-            "text": {"color": self.ink, "fontSize": 12},
+            "title": {"color": self.foreground, "subtitleColor": self.muted, "anchor": "start"},
+            "text": {"color": self.foreground, "fontSize": 12},
         }
 
 

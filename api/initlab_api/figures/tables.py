@@ -1,4 +1,4 @@
-"""The tables."""
+"""The tables of experiments, jobs and analyses, with every cell formatted."""
 
 from collections.abc import Iterable
 

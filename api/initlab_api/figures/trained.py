@@ -10,7 +10,7 @@ from initlab_api.figures import lines
 from initlab_api.figures.chart import Chart, chosen, number, tooltip
 from initlab_api.figures.histograms import DENSITY_AXIS, MAX_LAYERS, WEIGHT_AXIS
 from initlab_api.figures.options import ChartOptions
-from initlab_api.figures.style import Spec
+from initlab_api.figures.style import Vega
 from initlab_shared.comparison.formatting import fixed, rounded
 from initlab_shared.schemas.analyses import AnalysedLayer, Plot
 from initlab_shared.store.jobs import analyses
@@ -34,11 +34,11 @@ class Trained:
     def of_analysis(cls, db: Connection, id: int, options: ChartOptions) -> Self:
         listing.find(db, "analysis", id)
         stored = (analyses.result(db, id) or {"layers": []})["layers"]
-        places = chosen([layer["layer"] for layer in stored], options.layer, "layer")
-        return cls([AnalysedLayer.model_validate(stored[place]) for place in places], options)
+        positions = chosen([layer["layer"] for layer in stored], options.layer, "layer")
+        return cls([AnalysedLayer.model_validate(stored[index]) for index in positions], options)
 
 
-def distributions(trained: Trained) -> Spec:
+def distributions(trained: Trained) -> Vega:
     chart = Chart(trained.options)
     plots = [(each.layer, each.distribution) for each in trained.layers if each.distribution]
     mark = {"type": "area", "interpolate": "step", "opacity": 0.55}
@@ -46,7 +46,7 @@ def distributions(trained: Trained) -> Spec:
     return chart.finish("Trained weights", f"The histogram of each layer. {_NOISE}", body)
 
 
-def loglog(trained: Trained) -> Spec:
+def loglog(trained: Trained) -> Vega:
     chart = Chart(trained.options)
     plots = [
         (f"{each.layer} R²={fixed(each.loglog_r2, 2)}", each.loglog)
@@ -54,22 +54,16 @@ def loglog(trained: Trained) -> Spec:
         if each.loglog
     ]
     log = {"scale": {"type": "log", "nice": False}}
-    axis = {
-        "tickCount": 3,
-        "format": ".6~g",
-        "labelFlush": True,
-        "grid": False,
-        "labelOverlap": "parity",
-    }
+    axis = DENSITY_AXIS["axis"] | {"grid": False, "labelOverlap": "parity"}
     x, y = number("x", "|Weight|", axis=axis, **log), DENSITY_AXIS | log | {"axis": axis}
     body = _panels(chart, plots, {"type": "circle", "size": 11, "opacity": 0.8}, x, y)
     caption = f"The density of |w| in each layer. A power law would be a straight line. {_NOISE}"
     return chart.finish("Log-log fits", caption, body)
 
 
-def fit(trained: Trained) -> Spec:
+def fit(trained: Trained) -> Vega:
     chart = Chart(trained.options)
-    rows: list[Spec] = [
+    rows: list[Vega] = [
         {"depth": depth, "series": list(_SERIES).index(name), "value": rounded(value)}
         for depth, each in enumerate(trained.layers, 1)
         for name, value in (
@@ -83,43 +77,33 @@ def fit(trained: Trained) -> Spec:
     caption = "Noise has no power-law tail, so its R² is the score that a layer has to beat."
     if not rows:
         return chart.finish(title, caption, None)
-    _, width = chart.grid(1, least=100)
-    names = ["", *(each.layer for each in trained.layers)]
-    x = lines.whole_numbers("depth", "Weight layer, from the input", 1, len(names) - 1, width)
     y = lines.value_axis("R² of the fitted line", rows, log=False)
-    tint = chart.colours("series", [*_SERIES.values()], (row["series"] for row in rows))
-    hover = tooltip(series_name="Of", depth_name="Layer", value="R²")
-    body = {
-        "data": {"values": rows},
-        "transform": [chart.lookup("series", _SERIES.values()), chart.lookup("depth", names)],
-        "layer": lines.line_layers(x, y, tint, hover),
-        "width": width,
-        "height": 220,
-    }
+    names = [each.layer for each in trained.layers]
+    body = lines.by_depth(chart, rows, y, "series", [*_SERIES.values()], names)
     return chart.finish(title, caption, body)
 
 
-def _within_sight(plot: Plot, series: str) -> list[float | None]:
-    """The fitted line runs decades above the smallest weights, which would flatten the data."""
+def _clipped(plot: Plot, series: str) -> list[float | None]:
+    """Without values far above the data, where the fitted line would stretch the axis."""
     ceiling = 10 * max(plot.density)
     return [None if value is None or value > ceiling else value for value in getattr(plot, series)]
 
 
 def _panels(
-    chart: Chart, plots: Sequence[tuple[str, Plot]], mark: Spec, x: Spec, y: Spec
-) -> Spec | None:
+    chart: Chart, plots: Sequence[tuple[str, Plot]], mark: Vega, x: Vega, y: Vega
+) -> Vega | None:
     """The weights with this mark, and the plots' other series as lines."""
     if not plots:
         return None
-    plots = chart.some(plots, MAX_LAYERS, "layers")
-    rows: list[Spec] = [
-        {"panel": panel, "series": series, "x": plot.x, "density": _within_sight(plot, name)}
+    plots = chart.sample(plots, MAX_LAYERS, "layers")
+    rows: list[Vega] = [
+        {"panel": panel, "series": series, "x": plot.x, "density": _clipped(plot, name)}
         for panel, (_, plot) in enumerate(plots)
         for series, name in enumerate(_SERIES)
         if hasattr(plot, name)
     ]
-    tint = chart.colours("series", [*_SERIES.values()], (row["series"] for row in rows))
-    encoding = {"x": x, "y": y, "color": tint}
+    colours = chart.colours("series", [*_SERIES.values()], (row["series"] for row in rows))
+    encoding = {"x": x, "y": y, "color": colours}
     layers = [
         {
             "transform": [{"filter": "datum.series === 0"}],

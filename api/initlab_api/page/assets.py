@@ -1,4 +1,4 @@
-"""The page's files, under addresses that change with their content, so browsers keep them."""
+"""The page's files, under addresses that change with their content, so browsers cache them."""
 
 import asyncio
 import hashlib
@@ -29,7 +29,7 @@ class Assets:
     """A digest of every file, and of the version that provides Vega."""
     files: dict[str, bytes]
     shell: str
-    """The one HTML document, which every address of the page is answered with."""
+    """The HTML document that is served at every address of the page."""
 
 
 @cache
@@ -39,7 +39,7 @@ def assets() -> Assets:
     files["schemas.json"] = to_json({name: m.model_json_schema() for name, m in _FORM.items()})
     release = hashlib.sha256(repr([files, version("vl-convert-python")]).encode()).hexdigest()[:12]
     root = f"/assets/{release}"
-    # Named up front, the modules load at once and not import by import.
+    # Preloaded modules are fetched in parallel, and not one import after another.
     relations = {".css": "stylesheet", ".js": "modulepreload"}
     links = "\n".join(
         f'<link rel="{relation}" href="{root}/{name}">'
@@ -54,14 +54,13 @@ async def load_vega(home: Path) -> None:
     """Add Vega, Vega-Lite and Vega-Embed. Bundling takes seconds, so the result is kept on disk."""
     async with _building:
         if VEGA not in (files := assets().files):
-            kept = home / "cache" / f"vega-{version('vl-convert-python')}.js"
-            files[VEGA] = (
-                kept.read_bytes() if kept.exists() else _keep(await RENDERER.render("js"), kept)
-            )
+            path = home / "cache" / f"vega-{version('vl-convert-python')}.js"
+            files[VEGA] = path.read_bytes() if path.exists() else await _bundle(path)
 
 
-def _keep(script: bytes, path: Path) -> bytes:
-    # A home that cannot be written only costs those seconds after each start.
+async def _bundle(path: Path) -> bytes:
+    script = await RENDERER.render("js")
+    # If the home cannot be written, the script is bundled again after each start.
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with NamedTemporaryFile(dir=path.parent, delete=False) as file:

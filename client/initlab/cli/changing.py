@@ -27,10 +27,10 @@ def cancel(ids: tuple[str, ...], as_json: bool) -> None:
 @click.command()
 @click.argument("id")
 @click.option("--name")
-@click.option("--tag", "tags", multiple=True, help="These replace the old ones.")
+@click.option("--tag", "tags", multiple=True, help="Repeat for several. They replace the old tags.")
 @click.option("--notes")
 @click.option("--priority", type=int)
-@click.option("--baseline", help="Of an experiment.")
+@click.option("--baseline", help="The label of an experiment's baseline arm.")
 def edit(id: str, **changes: Any) -> None:
     """Change a name, tags, notes or priority."""
     if not given(changes):
@@ -38,12 +38,12 @@ def edit(id: str, **changes: Any) -> None:
     connection = connect()
     reference = references.find(connection, id)
     connection.send("PATCH", reference.path, given(changes))
-    say(f"{reference} is changed.")
+    say(f"{reference} was changed.")
 
 
 @click.command()
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
-@click.option("--yes", is_flag=True, help="Do not ask.")
+@click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 def delete(ids: tuple[str, ...], yes: bool) -> None:
     """Delete your request, and results that nobody else asked for.
 
@@ -55,4 +55,4 @@ def delete(ids: tuple[str, ...], yes: bool) -> None:
         click.confirm(f"Delete {', '.join(map(str, found))} for good?", abort=True, err=True)
     for reference in found:
         connection.send("DELETE", reference.path)
-        say(f"{reference} is deleted.")
+        say(f"{reference} was deleted.")

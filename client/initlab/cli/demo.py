@@ -25,7 +25,7 @@ STUDY: Json = {
     "recipe": {"epochs": 3},
     "dataset": {"train_size": 10_000, "test_size": 2_000},
 }
-_OWN_SETTINGS = ("DATABASE_URL", "BROKER_URL", "ARTIFACTS", "REQUIRE_TOKENS", "TOKEN")
+_IGNORED_SETTINGS = ("DATABASE_URL", "BROKER_URL", "ARTIFACTS", "REQUIRE_TOKENS", "TOKEN")
 
 
 @click.command()
@@ -37,7 +37,7 @@ def demo() -> None:
     from initlab import embedded
     from initlab_shared.settings import Settings
 
-    for name in _OWN_SETTINGS:  # A team's database is no place for a demonstration.
+    for name in _IGNORED_SETTINGS:  # The demo must not touch a team's database.
         os.environ.pop(f"INITLAB_{name}", None)
     with local_errors():
         data_dir = Settings().data_dir

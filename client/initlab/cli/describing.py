@@ -55,7 +55,7 @@ def show(connection: "Connection", reference: Reference, view: Json, as_json: bo
     say(f"{reference}{name}: {waiting.summary(reference, view)}", bold=True)
     for line in filter(None, (waiting.why_waiting(connection, reference, view), view.get("error"))):
         say(line)
-    _facts({"owner": view["owner"], "tags": ", ".join(view["tags"]), "notes": view["notes"]})
+    _print_fields({"owner": view["owner"], "tags": ", ".join(view["tags"]), "notes": view["notes"]})
     if reference.kind == "experiment":
         return _experiment(connection, view)
     return _job(view) if reference.kind == "job" else _analysis(view)
@@ -66,14 +66,14 @@ def comparison(reply: Json) -> None:
 
 
 def layers(items: list[Json]) -> None:
-    _figures(_TRAINING_COLUMNS, items)
+    _print_table(_TRAINING_COLUMNS, items)
 
 
 def local_time(text: str | None) -> str:
     return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M}" if text else ""
 
 
-def figure(value: Any, style: str) -> str:
+def formatted(value: Any, style: str) -> str:
     return "" if value is None else format(value, style)
 
 
@@ -81,16 +81,16 @@ def assignments(values: Json) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items() if value is not None)
 
 
-def _facts(facts: dict[str, str]) -> None:
-    for name, value in facts.items():
+def _print_fields(fields: dict[str, str]) -> None:
+    for name, value in fields.items():
         if value:
             say(f"  {name:12}{value}")
 
 
-def _figures(columns: dict[str, tuple[str, str]], items: list[Json]) -> None:
+def _print_table(columns: dict[str, tuple[str, str]], items: list[Json]) -> None:
     if items:
         say()
-        rows = ([figure(i[name], style) for name, (_, style) in columns.items()] for i in items)
+        rows = ([formatted(i[name], style) for name, (_, style) in columns.items()] for i in items)
         terminal.show(terminal.table([heading for heading, _ in columns.values()], rows))
 
 
@@ -98,19 +98,21 @@ def _job(view: Json) -> None:
     spec = view["spec"]
     parts = {name: assignments(value) for name, value in spec.items() if isinstance(value, dict)}
     rest = {name: value for name, value in spec.items() if name not in parts}
-    _facts(parts | {"run": assignments(rest), "ran on": assignments(view["provenance"] or {})})
-    _figures(_CURVE_COLUMNS, view["epochs"])
+    _print_fields(
+        parts | {"run": assignments(rest), "ran on": assignments(view["provenance"] or {})}
+    )
+    _print_table(_CURVE_COLUMNS, view["epochs"])
     for finding in view["findings"]:
         say(finding["message"], fg="yellow")
 
 
 def _analysis(view: Json) -> None:
-    _facts({"source": assignments(view["spec"]["source"]), "sha256": view["sha256"]})
-    _figures(_ANALYSIS_COLUMNS, view["layers"])
+    _print_fields({"source": assignments(view["spec"]["source"]), "sha256": view["sha256"]})
+    _print_table(_ANALYSIS_COLUMNS, view["layers"])
 
 
 def _experiment(connection: "Connection", view: Json) -> None:
-    _facts({"page": f"{connection.url}/experiments/{view['id']}"})
+    _print_fields({"page": f"{connection.url}/experiments/{view['id']}"})
     if view["progress"]["failed"]:
         for job in connection.search("/v1/jobs", {"experiment": view["id"], "state": "failed"}, 3):
             say(f"Job {job['id']} failed: {job['error']}", fg="red")

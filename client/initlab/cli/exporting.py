@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("words", nargs=-1, required=True, metavar="[ID] [FILE]... [NAME=VALUE]...")
+@click.argument("arguments", nargs=-1, required=True, metavar="[ID] [FILE]... [NAME=VALUE]...")
 @click.option("-o", "--output", help="Another name for the one file, or - for standard output.")
 @click.option("--overwrite", is_flag=True, help="Replace files that exist.")
-def export(words: tuple[str, ...], output: str | None, overwrite: bool) -> None:
+def export(arguments: tuple[str, ...], output: str | None, overwrite: bool) -> None:
     """Save rows, figures, tables or weights.
 
     A FILE's name says what it holds, and its suffix in which format. An ID alone lists the names.
@@ -32,8 +32,8 @@ def export(words: tuple[str, ...], output: str | None, overwrite: bool) -> None:
       initlab export 12 weights.safetensors -o nspl.safetensors
       initlab export jobs.csv network=resnet32 state=succeeded
     """
-    query = query_of(tuple(word for word in words if "=" in word))
-    names = [word for word in words if "=" not in word]
+    query = query_of(tuple(each for each in arguments if "=" in each))
+    names = [each for each in arguments if "=" not in each]
     connection, reference = connect(), None
     if names and "." not in names[0]:
         reference = references.find(connection, names.pop(0))
@@ -62,10 +62,10 @@ def _source(reference: Reference | None, file: Path, query: Json) -> tuple[str, 
     if not format:
         raise Invalid(f"Give {str(file)!r} a suffix, such as .csv or .svg.")
     if reference is None:
-        raise Invalid(f"Say whose {file.name} you want: put an id before it.")
+        raise Invalid(f"{file.name} needs a job, analysis or experiment: put an id before it.")
     if format == "safetensors":
         return reference.weights, query
-    return reference.drawing(name, format), query
+    return reference.file_path(name, format), query
 
 
 def _list(connection: "Connection", reference: Reference) -> None:

@@ -42,7 +42,7 @@ def queue(
         new, reused = len(reply["new_job_ids"]), len(reply["reused_job_ids"])
         remark(f"{reference}: {new} jobs queued, {reused} reused.")
     elif reply["reused"]:
-        remark(f"{reference} is the same, and is reused. --force runs it again.")
+        remark(f"{reference} is identical, so it is reused. --force runs it again.")
     if options.wait:
         finish(connection, reference, options)
     elif options.as_json:
@@ -58,7 +58,7 @@ def finish(connection: "Connection", reference: Reference, options: WaitOptions)
         with terminal.progress(str(reference)) as report:
             view = waiting.wait(connection, reference, options.timeout, report)
     except KeyboardInterrupt:
-        remark(f"{reference} goes on. `initlab cancel {reference.short}` stops it.")
+        remark(f"{reference} keeps running. `initlab cancel {reference.short}` stops it.")
         raise
     describing.show(connection, reference, view, options.as_json)
     require_result(reference, view)
@@ -67,9 +67,9 @@ def finish(connection: "Connection", reference: Reference, options: WaitOptions)
 def require_result(reference: Reference, view: Json) -> None:
     """A run that diverged has a result, and so is no failure."""
     if reference.kind == "experiment":
-        lost = view["progress"]["failed"] + view["progress"]["cancelled"]
+        missing = view["progress"]["failed"] + view["progress"]["cancelled"]
     else:
-        lost = view["state"] in ("failed", "cancelled")
-    if lost:
-        what = f"has no result for {lost} of its jobs" if "job_ids" in view else "has no result"
-        fail(f"{reference} {what}. `initlab retry {reference.short}` asks again.", Exit.FAILED)
+        missing = view["state"] in ("failed", "cancelled")
+    if missing:
+        what = f"has no result for {missing} of its jobs" if "job_ids" in view else "has no result"
+        fail(f"{reference} {what}. `initlab retry {reference.short}` runs it again.", Exit.FAILED)

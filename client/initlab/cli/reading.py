@@ -18,7 +18,7 @@ from initlab.cli.common import (
     remark,
     say,
 )
-from initlab.cli.describing import figure, local_time
+from initlab.cli.describing import formatted, local_time
 from initlab.errors import Invalid
 
 _ANALYSIS_HEADINGS = ("id>", "state", "source", "name", "owner", "created")
@@ -36,14 +36,14 @@ _limit = click.option(
 @click.argument("what", nargs=-1, required=True, metavar="EXPERIMENT | NAME=VALUE...")
 @click.option("--baseline", help="The label of the arm to compare with.")
 @click.option("--metric", help="Such as test_loss. By default test_accuracy.")
-@click.option("--epoch", type=int, help="As the runs stood after this epoch.")
-@click.option("--last", type=int, help="The mean of the last so many epochs.")
+@click.option("--epoch", type=int, help="Compare the runs at this epoch.")
+@click.option("--last", type=int, help="Average this many final epochs.")
 @click.option("--area", is_flag=True, help="The area under the curve.")
 @click.option("--reach", type=float, help="The epochs needed to reach this accuracy, as 0.6.")
 @click.option("--best-epoch", is_flag=True, help="Each run at its best validation epoch.")
 @click.option("--best-rate", is_flag=True, help="Each arm at its best learning rate.")
 @click.option("--margin", type=float, help="Test for equivalence within this; 0.01 is a point.")
-@click.option("--gap", type=float, help="Say how many seeds would settle this difference.")
+@click.option("--gap", type=float, help="Estimate the seeds needed to detect this difference.")
 @json_option
 def compare(what: tuple[str, ...], as_json: bool, **question: Any) -> None:
     """Print the verdicts on an experiment, or on filtered jobs.
@@ -63,7 +63,7 @@ def compare(what: tuple[str, ...], as_json: bool, **question: Any) -> None:
 @click.option("--layers", metavar="EPOCH", help="A job's layers at this epoch, or `last`.")
 @json_option
 def show(id: str, layers: str | None, as_json: bool) -> None:
-    """Print a job, an analysis or an experiment as it stands."""
+    """Print a job, an analysis or an experiment without waiting for it."""
     connection = connect()
     reference = references.find(connection, id)
     if layers is None:
@@ -72,13 +72,13 @@ def show(id: str, layers: str | None, as_json: bool) -> None:
         raise Invalid("--layers is for a job. `initlab export layers` takes an experiment too.")
     items = connection.items(f"{reference.path}/layers", {"epoch": layers})
     if not items:
-        remark(f"{reference} has no figures for epoch {layers}.")
+        remark(f"{reference} has no layer statistics for epoch {layers}.")
     return (print_json if as_json else describing.layers)(items)
 
 
 @click.command()
 @filters_argument
-@click.option("--sort", help="A filter's name, after - for descending order.")
+@click.option("--sort", help="A filter's name. A leading - sorts in descending order.")
 @click.option("--analyses", is_flag=True, help="List analyses instead.")
 @_limit
 @json_option
@@ -126,11 +126,11 @@ def workers(as_json: bool) -> None:
     """List the live workers."""
 
     def row(item: Json) -> tuple[object, ...]:
-        trouble = " ".join(filter(None, [item["paused"], *item["lacks"].values()]))
+        problems = " ".join(filter(None, [item["paused"], *item["lacks"].values()]))
         running = ", ".join(map(str, item["jobs"]))
-        return item["id"], item["device"], item["device_name"], item["slots"], running, trouble
+        return item["id"], item["device"], item["device_name"], item["slots"], running, problems
 
-    headings = ("worker", "class", "device", "slots>", "jobs", "trouble")
+    headings = ("worker", "class", "device", "slots>", "jobs", "problems")
     _list(connect().items("/v1/workers"), as_json, headings, row)
 
 
@@ -182,17 +182,17 @@ def _job_row(job: Json) -> tuple[object, ...]:
     labels = (request["label"] for request in job["requests"])
     arm = next(filter(None, labels), spec["initializer"]["name"])
     epoch = f"{job['epoch'] or 0}/{spec['recipe']['epochs']}"
-    run = (spec["network"]["name"], arm, spec["seed"], epoch, figure(job["test_accuracy"], ".2%"))
+    run = (
+        spec["network"]["name"],
+        arm,
+        spec["seed"],
+        epoch,
+        formatted(job["test_accuracy"], ".2%"),
+    )
     return job["id"], job["state"], *run, job["name"], job["owner"]
 
 
 def _analysis_row(item: Json) -> tuple[object, ...]:
     source = describing.assignments(item["spec"]["source"])
-    return (
-        item["id"],
-        item["state"],
-        source,
-        item["name"],
-        item["owner"],
-        local_time(item["created_at"]),
-    )
+    created = local_time(item["created_at"])
+    return item["id"], item["state"], source, item["name"], item["owner"], created

@@ -30,7 +30,7 @@ def serve(host: str, port: int) -> None:
     with suppress(KeyboardInterrupt), embedded.running(host, port, os.environ) as service:
         say(f"initlab is at {service.url}", bold=True)
         remark("Its results page is there, and its API's docs at /docs. Ctrl-C stops it.")
-        _advise(service.url)
+        _print_access_hints(service.url)
         while True:
             service.require_alive()
             time.sleep(0.2)
@@ -41,23 +41,23 @@ def serve(host: str, port: int) -> None:
 @_port
 def api(host: str, port: int) -> None:
     """Run the API alone."""
-    _become("initlab_api", host, str(port))
+    _exec_module("initlab_api", host, str(port))
 
 
 @click.command()
 def worker() -> None:
     """Run one worker: on the first visible GPU, or else on the CPU."""
-    _become("initlab_worker")
+    _exec_module("initlab_worker")
 
 
 @click.command()
 def migrate() -> None:
     """Bring the database's schema up to date."""
-    _become("initlab_migrations")
+    _exec_module("initlab_migrations")
 
 
-def _advise(url: str) -> None:
-    """What other commands need in order to reach this service."""
+def _print_access_hints(url: str) -> None:
+    """Print the address and token advice that other commands need to reach this service."""
     from initlab.connection import DEFAULT_URL, Connection
 
     if url != DEFAULT_URL:
@@ -69,7 +69,7 @@ def _advise(url: str) -> None:
         remark(str(error))
 
 
-def _become(module: str, *arguments: str) -> NoReturn:
+def _exec_module(module: str, *arguments: str) -> NoReturn:
     """Replace this process, so that a supervisor's signals reach the real one."""
     from initlab.embedded import PYTHON
 

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -19,7 +20,7 @@ from initlab_shared import limits
 F = TypeVar("F", bound=Callable[..., Any])
 
 _timeout = click.option(
-    "--timeout", type=click.FloatRange(0), help="Stop waiting after so many seconds."
+    "--timeout", type=click.FloatRange(0), help="Stop waiting after this many seconds."
 )
 _dry_run = click.option(
     "--dry-run", is_flag=True, help="Queue nothing: say what would run, and for how long."
@@ -30,14 +31,22 @@ _initializer = click.option(
 _seeds = click.option("--seeds", help="A count, or a list such as 3,4,5.")
 
 
-def _waiting_options(command: F) -> F:
-    wait = click.option("--wait/--no-wait", default=True, help="Without waiting, print the id.")
-    return wait(_timeout(json_option(command)))
+def _waiting_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --wait, --timeout and --json, which the command receives together as `waiting`."""
+
+    @click.option("--wait/--no-wait", default=True, help="--no-wait prints only the id.")
+    @_timeout
+    @json_option
+    @wraps(command)
+    def wrapper(wait: bool, timeout: float | None, as_json: bool, **others: Any) -> None:
+        command(waiting=WaitOptions(wait, timeout, as_json), **others)
+
+    return wrapper
 
 
 def _request_options(command: F) -> F:
     for option in (
-        click.option("--force", is_flag=True, help="Run again what could be reused."),
+        click.option("--force", is_flag=True, help="Run again even if a result could be reused."),
         click.option("--priority", type=int, help="From -100 to 100; higher runs first."),
         click.option("--tag", "tags", multiple=True, help="Repeat for several."),
         click.option("--name", help="Your name for it."),
@@ -61,7 +70,9 @@ def _request_options(command: F) -> F:
 @click.option("--test-size", type=int)
 @click.option("--device", help="auto, cpu or gpu.")
 @click.option("--precision", help="auto, fp32 or bf16.")
-@click.option("--deterministic", is_flag=True, help="The same curve to the bit.")
+@click.option(
+    "--deterministic", is_flag=True, help="Repeat the same curve bit for bit on the same hardware."
+)
 @click.option("--baseline", help="The label of the arm to compare with.")
 @click.option("--set", "others", multiple=True, metavar="PATH=VALUE", help="Any other field.")
 @_request_options
@@ -71,9 +82,7 @@ def submit(
     file: IO[bytes] | None,
     others: tuple[str, ...],
     dry_run: bool,
-    wait: bool,
-    timeout: float | None,
-    as_json: bool,
+    waiting: WaitOptions,
     **flags: Any,
 ) -> None:
     """Run a job, an experiment or an analysis, and print its result.
@@ -96,11 +105,9 @@ def submit(
     kind, body = requests.compose(request, overrides)
     if dry_run:
         path = COLLECTIONS["experiment"]
-        following.plan(connect(), path, requests.as_grid(kind, body), as_json)
+        following.plan(connect(), path, requests.as_grid(kind, body), waiting.as_json)
     else:
-        following.queue(
-            connect(), kind, COLLECTIONS[kind], body, WaitOptions(wait, timeout, as_json)
-        )
+        following.queue(connect(), kind, COLLECTIONS[kind], body, waiting)
 
 
 @click.command()
@@ -111,13 +118,7 @@ def submit(
 @_request_options
 @_waiting_options
 def analyze(
-    source: str,
-    file: str | None,
-    revision: str | None,
-    wait: bool,
-    timeout: float | None,
-    as_json: bool,
-    **flags: Any,
+    source: str, file: str | None, revision: str | None, waiting: WaitOptions, **flags: Any
 ) -> None:
     """Describe trained weights, and test them for a power law.
 
@@ -131,7 +132,6 @@ def analyze(
     elif source.endswith(".safetensors") or Path(source).is_file():
         where = {"upload": connection.upload(Path(source))}
     body = {"source": where | given({"file": file, "revision": revision})} | given(flags)
-    waiting = WaitOptions(wait, timeout, as_json)
     following.queue(connection, "analysis", COLLECTIONS["analysis"], body, waiting)
 
 
@@ -142,9 +142,8 @@ def analyze(
 def watch(id: str, timeout: float | None, as_json: bool) -> None:
     """Wait for work to end, and print its result."""
     connection = connect()
-    following.finish(
-        connection, references.find(connection, id), WaitOptions(True, timeout, as_json)
-    )
+    reference = references.find(connection, id)
+    following.finish(connection, reference, WaitOptions(True, timeout, as_json))
 
 
 @click.command()
@@ -153,26 +152,23 @@ def watch(id: str, timeout: float | None, as_json: bool) -> None:
 @_initializer
 @_dry_run
 @_waiting_options
-def extend(
-    experiment: str, dry_run: bool, wait: bool, timeout: float | None, as_json: bool, **flags: Any
-) -> None:
+def extend(experiment: str, dry_run: bool, waiting: WaitOptions, **flags: Any) -> None:
     """Add seeds or arms to an experiment."""
-    more = requests.extension(_values(flags))
+    additions = requests.extension(_values(flags))
     path = f"{references.experiment(experiment).path}/extend"
     if dry_run:
-        following.plan(connect(), path, more, as_json)
+        following.plan(connect(), path, additions, waiting.as_json)
     else:
-        following.queue(connect(), "experiment", path, more, WaitOptions(wait, timeout, as_json))
+        following.queue(connect(), "experiment", path, additions, waiting)
 
 
 @click.command()
 @click.argument("id")
 @_waiting_options
-def retry(id: str, wait: bool, timeout: float | None, as_json: bool) -> None:
+def retry(id: str, waiting: WaitOptions) -> None:
     """Run again what failed or was cancelled."""
     connection = connect()
     reference = references.find(connection, id)
-    waiting = WaitOptions(wait, timeout, as_json)
     following.queue(connection, reference.kind, f"{reference.path}/retry", None, waiting)
 
 

@@ -13,14 +13,14 @@ QUANTILE_LEVELS: tuple[float, ...] = (
     *(1 - level for level in reversed(_TAIL)),
     1.0,
 )
-"""Every half percent, and eight to a decade in each tail, where the kurtosis is decided."""
+"""Every half percent, and eight per decade in each tail, since the tails dominate the kurtosis."""
 
 Alternative = Literal["exponential", "lognormal", "truncated_power_law"]
 TailVerdict = Literal["power_law", "poor_fit", "undecided", "too_few"] | Alternative
 
 
 class LayerQuantiles(Record):
-    """All that it takes to draw weights like a trained layer's."""
+    """A trained layer's distribution, as the `empirical` initializer samples it."""
 
     layer: str
     """The tensor's name, without a final `.weight`."""
@@ -37,7 +37,7 @@ class LayerQuantiles(Record):
 
 
 class Plot(Record):
-    """Densities to draw against `x`. A reference is null where it falls far below the data."""
+    """Densities to plot against `x`. Noise is null where it falls far below the data."""
 
     x: list[float]
     """Bin centres."""
@@ -62,32 +62,32 @@ class TailRatio(Record):
     alternative: Alternative
     """The other law."""
     log_ratio: FiniteFloat
-    """Log-likelihood of the power law less the other's: negative favours the other."""
+    """Log-likelihood of the power law minus the other's: negative favours the other."""
     p_value: FiniteFloat
-    """The chance of so large a ratio if the other law were no better and no worse."""
+    """The probability of a ratio this large if both laws fitted equally well."""
 
 
 class AnalysedLayer(WeightStatistics, LayerQuantiles):
-    """One trained layer. A figure that does not apply, or is not finite, is null."""
+    """One trained layer. A value that does not apply, or is not finite, is null."""
 
     shape: list[int]
     """The tensor's dimensions."""
     fan_out: int
     """Outputs that one input reaches."""
     non_finite: int = 0
-    """Weights that are NaN or infinite. A layer that has any gets no figures."""
+    """Weights that are NaN or infinite. A layer that has any gets no statistics."""
     distribution: Plot | None = None
-    """The histogram as a density, ready to draw."""
+    """The histogram as a density, ready to plot."""
     gaussian_r2: FiniteFloat = None
-    """The mean R² of as many Gaussian weights, in as many bins."""
+    """The mean `loglog_r2` of Gaussian noise with the same count and bins."""
     laplace_r2: FiniteFloat = None
-    """The mean R² of as many Laplace weights, in as many bins."""
+    """The mean `loglog_r2` of Laplace noise with the same count and bins."""
     loglog: LogLogPlot | None = None
-    """The log-log histogram and its line, ready to draw."""
+    """The log-log histogram and its line, ready to plot."""
     tail_alpha: FiniteFloat = None
     """Maximum-likelihood exponent of a power law for |w| from `tail_x_min` up."""
     tail_x_min: FiniteFloat = None
-    """Where the tail starts: the magnitude that gives the least Kolmogorov-Smirnov distance."""
+    """Where the tail starts: the magnitude that minimizes the Kolmogorov-Smirnov distance."""
     tail_count: int | None = None
     """Weights in the tail."""
     tail_ks: FiniteFloat = None
@@ -95,9 +95,9 @@ class AnalysedLayer(WeightStatistics, LayerQuantiles):
     tail_ratios: list[TailRatio] = []  # noqa: RUF012
     """The power law against an exponential, a lognormal and a power law with a cut-off."""
     tail_verdict: TailVerdict | None = None
-    """Where another law beats the power law at 5%, the best other law. Else `poor_fit` if the
-    Kolmogorov-Smirnov distance rejects it, `power_law` if it beats the exponential, and `undecided`
-    if not. `too_few` where there is no tail to fit."""
+    """The best other law, if one beats the power law at the 5% level. Otherwise `poor_fit` if the
+    Kolmogorov-Smirnov distance rejects the power law, `power_law` if it beats the exponential, and
+    `undecided` if it does not. `too_few` means that there is no tail to fit."""
 
 
 class AnalysisResult(Record):

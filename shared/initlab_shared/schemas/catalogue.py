@@ -62,7 +62,7 @@ def _built_in(kind: PluginKind) -> list[CatalogueEntry]:
 
 
 def _entries(kind: PluginKind, plugins: Iterable[Plugin]) -> list[CatalogueEntry]:
-    """Of several plug-ins with one name, the first is listed, as it is the one that jobs get."""
+    """If several plug-ins share a name, only the first is listed, since jobs use that one."""
     entries = {entry.name: entry for entry in _built_in(kind)}
     for plugin in plugins:
         if plugin.kind == kind and plugin.name not in entries:

@@ -1,4 +1,4 @@
-"""Tables, and the index of what can be drawn."""
+"""Tables, and the index of figures and tables."""
 
 from typing import Literal
 
@@ -37,7 +37,7 @@ class ArmColour(Record):
 
 
 class Index(Record):
-    """What can be drawn."""
+    """The figures and tables of an experiment, a job or an analysis."""
 
     figures: list[str]
     """Names for `figures/{name}.svg`, `.png`, `.pdf` and `.json`."""

@@ -33,12 +33,12 @@ SCORES = tuple(Scores.model_fields)
 
 
 class Epoch(Scores, extra="forbid"):
-    """A point of a job's curves. A figure that is not finite is null."""
+    """A point of a job's curves. A value that is not finite is null."""
 
     epoch: int
     """Epochs trained. 0 is the network before any training."""
     learning_rate: FiniteFloat = None
-    """The rate at the epoch's last step. Null at epoch 0."""
+    """The learning rate at the epoch's last step. Null at epoch 0."""
     seconds: float
     """Wall time of the epoch, with its evaluation and statistics."""
 
@@ -57,28 +57,28 @@ class Layer(Record, extra="forbid"):
     fan_out: int | None = None
     """Outputs that one input reaches. Null for norm layers."""
     rule: str
-    """The rule that drew the initial weights."""
+    """The rule that initialized the weights."""
     expected_std: FiniteFloat = None
     """The std that the rule should give, where it is known in advance."""
 
 
 class WeightStatistics(Record, extra="forbid"):
-    """What describes a layer's weights, in a run and in an analysis alike."""
+    """Statistics of a layer's weights, shared by jobs and analyses."""
 
     mean: FiniteFloat = None
     """Mean weight."""
     std: FiniteFloat = None
     """Population standard deviation of the weights."""
     min: FiniteFloat = None
-    """Least weight."""
+    """Minimum weight."""
     max: FiniteFloat = None
-    """Greatest weight."""
+    """Maximum weight."""
     norm: FiniteFloat = None
     """Frobenius norm of the weights."""
     skew: FiniteFloat = None
     """Skewness of the weights."""
     excess_kurtosis: FiniteFloat = None
-    """Kurtosis of the weights less 3, so 0 for a Gaussian."""
+    """Kurtosis of the weights minus 3, so 0 for a Gaussian."""
     near_zero: FiniteFloat = None
     """Share of weights whose magnitude is at most a tenth of their root mean square."""
     loglog_r2: FiniteFloat = None
@@ -90,7 +90,7 @@ class WeightStatistics(Record, extra="forbid"):
 
 
 class LayerStatistics(WeightStatistics):
-    """One layer at one epoch. A figure that does not apply, or is not finite, is null."""
+    """One layer at one epoch. A value that does not apply, or is not finite, is null."""
 
     gradient_norm: FiniteFloat = None
     """Norm of the loss's gradient for these weights, on the probe batch."""
@@ -101,7 +101,7 @@ class LayerStatistics(WeightStatistics):
     signal_std: FiniteFloat = None
     """Standard deviation of the layer's input across the probe images. Null for norm layers."""
     dead_share: FiniteFloat = None
-    """Share of units that the following rectifier silences for the whole probe batch."""
+    """Share of units that the following rectifier keeps inactive on the whole probe batch."""
     saturated_share: FiniteFloat = None
     """Share of outputs that lie in the flat ends of the following tanh or sigmoid."""
     distance: FiniteFloat = None
@@ -116,7 +116,7 @@ STATISTICS = tuple(name for name in LayerStatistics.model_fields if name != "his
 
 
 class Finding(Record):
-    """Something wrong with a run, drawn from its layer statistics."""
+    """Something wrong with a run, found in its layer statistics."""
 
     kind: Literal[
         "symmetry_never_broken",
@@ -127,9 +127,9 @@ class Finding(Record):
     ]
     """What is wrong."""
     layer: str
-    """The layer where it shows most."""
+    """The layer where it is most severe."""
     epoch: int
-    """The epoch of the figure."""
+    """The epoch at which it was found."""
     statistic: str
     """The layer statistic that shows it."""
     value: FiniteFloat
@@ -162,4 +162,4 @@ class Provenance(Record):
     dataset_checksum: str
     """SHA-256 of the whole dataset's decoded images and labels."""
     step: str
-    """How training steps ran, with the reason where a faster way was given up."""
+    """How training steps ran, and why a faster way was not used, if one was tried."""

@@ -19,7 +19,7 @@ class Problem(Record):
     """An error, as in RFC 9457."""
 
     type: str = "about:blank"
-    """The status code says what kind of problem it is."""
+    """Always `about:blank`: `status` gives the kind of problem."""
     title: str
     """The status code's name."""
     status: int
@@ -27,12 +27,12 @@ class Problem(Record):
     detail: str
     """What is wrong, and what to do about it."""
     errors: list[FieldError]
-    """The fields at fault, if any is."""
+    """The invalid fields, if any."""
 
 
 class Health(Record):
     status: Literal["ok"] = "ok"
-    """Anything else is a 503 problem."""
+    """Always `ok`. An unhealthy service answers 503."""
     version: str = RELEASE
     """initlab's release."""
 

@@ -8,10 +8,10 @@ from initlab_shared.specs.plugins import Plugin, PluginKind
 
 
 class Profile(Record):
-    """A worker, as it describes itself."""
+    """A worker's hardware, versions and plug-ins."""
 
     id: str
-    """New at every start."""
+    """Its id, which is new at every start."""
     host: str
     """The name of its node."""
     device: Literal["cpu", "gpu"]
@@ -27,11 +27,11 @@ class Profile(Record):
     torch_version: str
     """PyTorch's version."""
     numerics: int
-    """The version of its arithmetic. It takes only jobs of this version."""
+    """Its numerics version. It takes only jobs of this version."""
     plugins: list[Plugin]
     """The networks and initializers that it adds."""
     paused: str | None = None
-    """Why it takes no jobs, if it has found itself broken."""
+    """Why it takes no jobs, if a health check has failed."""
     lacks: dict[str, str] = {}  # noqa: RUF012
     """Datasets that it cannot get, each with the reason. It leaves their jobs to others."""
 

@@ -1,4 +1,4 @@
-"""The process that draws figures: it fetches nothing, and costs nothing when idle."""
+"""The process that renders figures: it fetches nothing, and costs nothing when idle."""
 
 import asyncio
 import socket
@@ -16,7 +16,7 @@ from tests.support.processes import until
 POINT = {"data": {"values": [{}]}, "mark": "point"}
 
 
-def draw(renderer, spec=POINT):
+def render(renderer, spec=POINT):
     return asyncio.run(renderer.render("svg", spec))
 
 
@@ -25,11 +25,11 @@ def children():
 
 
 def test_it_fetches_nothing_comes_back_after_a_kill_and_ends_when_idle():
-    before, renderer = children(), Renderer(idle_seconds=1, patience_seconds=30)
+    before, renderer = children(), Renderer(idle_seconds=1, timeout_seconds=30)
     with socket.create_server(("127.0.0.1", 0)) as server:
         url = f"http://127.0.0.1:{server.getsockname()[1]}/data.json"
         with pytest.raises(ValueError, match="not allowed"):
-            draw(renderer, POINT | {"data": {"url": url}})
+            render(renderer, POINT | {"data": {"url": url}})
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
@@ -37,12 +37,12 @@ def test_it_fetches_nothing_comes_back_after_a_kill_and_ends_when_idle():
         with suppress(psutil.NoSuchProcess):
             child.kill()
             child.wait()
-    assert draw(renderer).startswith(b"<svg")
+    assert render(renderer).startswith(b"<svg")
     until(lambda: not children() - before, what="the renderer to end")
 
 
 def test_a_figure_that_takes_too_long_is_given_up_and_a_crowd_is_refused():
-    before, renderer = children(), Renderer(patience_seconds=0)
+    before, renderer = children(), Renderer(timeout_seconds=0)
 
     async def crowd():
         asked = [renderer.render("svg", POINT) for _ in range(33)]

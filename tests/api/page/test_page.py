@@ -75,9 +75,9 @@ def test_every_view_keeps_text_as_text_and_fits_a_phone(visit, site):
     job = site.experiment["job_ids"][1]
     for path in ("/", site.path, "/jobs", f"/jobs/{job}", f"/analyses/{site.analysis}", "/workers"):
         tab.page.goto(path)
-        tab.draw_all()
+        tab.render_all()
         expect(tab.page.locator("main")).to_contain_text(NAME)
-        expect(tab.page.locator("main img, figure:not([data-state=drawn])")).to_have_count(0)
+        expect(tab.page.locator("main img, figure:not([data-state=rendered])")).to_have_count(0)
         assert tab.page.evaluate("document.documentElement.scrollWidth") <= 375, path
 
 
@@ -194,18 +194,18 @@ def test_the_policy_is_strict_and_only_the_pages_own_files_are_served(site):
 
 
 @pytest.mark.parametrize("stack", ["sqlite"], indirect=True)
-def test_an_experiment_draws_quietly_after_each_of_its_first_runs(stack, hand, visit):
+def test_an_experiment_renders_quietly_after_each_of_its_first_runs(stack, hand, visit):
     path = f"/experiments/{studies.submit(stack.start_api())['id']}"
     for _ in range(3):
         studies.train(hand, jobs=1)
         tab = visit(stack.url, path)
         tab.figure("curves")
-        tab.draw_all()
+        tab.render_all()
         assert tab.complaints == []
 
 
 @pytest.mark.parametrize("stack", ["sqlite"], indirect=True)
-def test_pages_draw_quietly_while_the_first_runs_are_under_way(stack, hand, visit):
+def test_pages_render_quietly_while_the_first_runs_are_under_way(stack, hand, visit):
     experiment = studies.submit(stack.start_api())
     claims = [hand.claim(), hand.claim()]
     for epoch in range(2):
@@ -214,5 +214,5 @@ def test_pages_draw_quietly_while_the_first_runs_are_under_way(stack, hand, visi
         for path in (f"/experiments/{experiment['id']}", f"/jobs/{held.job_id}"):
             tab = visit(stack.url, path)
             tab.figure("curves")
-            tab.draw_all()
+            tab.render_all()
             assert tab.complaints == []

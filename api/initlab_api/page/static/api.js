@@ -10,7 +10,7 @@ export const token = {
   forget: () => localStorage.removeItem(TOKEN),
 };
 
-export class Problem extends Error {
+class Problem extends Error {
   constructor(status, detail) {
     super(detail);
     this.status = status;
@@ -56,8 +56,8 @@ export async function download(path, parameters) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** Yields whenever a stream of server-sent events has news. */
-export async function* news(path, signal) {
+/** Yields whenever a stream of server-sent events sends data. */
+export async function* events(path, signal) {
   const reader = (await request(path, { signal })).body.getReader();
   while (!(await reader.read()).done) yield;
 }

@@ -35,7 +35,7 @@ export function patch(element, ...children) {
   old.slice(fresh.length).forEach((node) => node.remove());
 }
 
-/** A test that passes when its value differs from the last that it saw. */
+/** Returns a function that tells whether its argument differs from that of its last call. */
 export function changes() {
   let last;
   return (value) => last !== (last = JSON.stringify(value));

@@ -1,4 +1,4 @@
-// Values as words.
+// Formatting values for display.
 
 const MISSING = "—";
 const RELATIVE = new Intl.RelativeTimeFormat("en", { numeric: "auto" });

@@ -1,4 +1,4 @@
-// Keeping a view up to date, and telling of what goes wrong meanwhile.
+// Keeping a view up to date, and showing errors.
 
 import { fill, h } from "./dom.js";
 
@@ -9,22 +9,22 @@ export const isActive = ({ state }) => state === "queued" || state === "running"
 export function report(error) {
   if (error.name === "AbortError") return;
   if (error.status === 401) return dispatchEvent(new CustomEvent("refused", { detail: error }));
-  fill(trouble, h("span", error.message), h("button", { onclick: calm }, "Dismiss")).hidden = false;
+  fill(trouble, h("span", error.message), h("button", { onclick: clearError }, "Dismiss")).hidden = false;
 }
 
-export function calm() {
+export function clearError() {
   trouble.hidden = true;
 }
 
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
-/** Repeat `update` while the tab shows, until it returns false or the view is left. Outages pass. */
+/** Repeat `update` in a visible tab, through outages, until it returns false or the view is left. */
 export async function poll(update, signal, milliseconds = 2000) {
   for (let failing = false; await pause(milliseconds), !signal.aborted;) {
     if (document.hidden) continue;
     try {
       const more = await update();
-      if (failing) calm();
+      if (failing) clearError();
       failing = false;
       if (more === false) return;
     } catch (error) {

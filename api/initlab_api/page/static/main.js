@@ -2,7 +2,7 @@
 
 import { get, token } from "./api.js";
 import { fill, h } from "./dom.js";
-import { calm } from "./live.js";
+import { clearError } from "./live.js";
 import { go } from "./navigation.js";
 import { analyses } from "./views/analyses.js";
 import { analysis } from "./views/analysis.js";
@@ -50,7 +50,7 @@ async function show() {
 
 function leave() {
   leaving?.abort();
-  calm();
+  clearError();
   return (leaving = new AbortController());
 }
 

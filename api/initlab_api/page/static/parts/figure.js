@@ -1,4 +1,4 @@
-// A figure of the API's, drawn once it nears the screen, and again when its view or size changes.
+// A figure from the API, rendered when it nears the screen and when its options or size change.
 
 import { get } from "../api.js";
 import { changes, fill, h } from "../dom.js";
@@ -28,7 +28,7 @@ function hover(_, event, item, values) {
   tooltip.style.translate = `${Math.max(4, left)}px ${top}px`;
 }
 
-/** `options` gives its current query parameters. The element's `update()` draws it anew. */
+/** `options` gives its current query parameters. The element's `update()` renders it again. */
 export function figure(path, name, { signal, options = () => ({}), renderer = "svg" }) {
   const [title, caption, plot] = [h("h3"), h("figcaption"), h("div.plot", { role: "img" })];
   const stem = `${path}/figures/${name}`;
@@ -43,44 +43,44 @@ export function figure(path, name, { signal, options = () => ({}), renderer = "s
   const room = () => Math.max(260, Math.min(2400, plot.clientWidth));
   let near,
     stale = true,
-    drawing,
-    drawn,
+    rendering,
+    view,
     width;
 
-  async function draw() {
+  async function render() {
     width = room();
-    const look = { width, title: false, theme: dark.matches ? "dark" : "light" };
-    const [spec] = await Promise.all([
-      get(`${stem}.json`, { ...options(), ...look }, signal),
+    const appearance = { width, title: false, theme: dark.matches ? "dark" : "light" };
+    const [vega] = await Promise.all([
+      get(`${stem}.json`, { ...options(), ...appearance }, signal),
       import("../vega.js"),
     ]);
-    if (differs(spec)) {
+    if (differs(vega)) {
       const stage = h("div");
       // With `ast`, Vega interprets its expressions: the content security policy forbids eval.
       const settings = { renderer, ast: true, actions: false, defaultStyle: false, tooltip: hover };
-      const next = await vegaEmbed(stage, spec, settings);
-      drawn?.finalize();
-      drawn = next;
-      fill(plot, stage).ariaLabel = spec.description;
+      const next = await vegaEmbed(stage, vega, settings);
+      view?.finalize();
+      view = next;
+      fill(plot, stage).ariaLabel = vega.description;
     }
-    title.textContent = spec.usermeta.title;
-    caption.textContent = spec.usermeta.caption;
-    element.dataset.state = spec.usermeta.empty ? "empty" : "drawn";
+    title.textContent = vega.usermeta.title;
+    caption.textContent = vega.usermeta.caption;
+    element.dataset.state = vega.usermeta.empty ? "empty" : "rendered";
   }
 
-  async function drawIfDue() {
-    if (drawing || !near || !stale || signal.aborted) return;
-    [drawing, stale] = [true, false];
-    await draw().catch((error) => {
+  async function renderIfDue() {
+    if (rendering || !near || !stale || signal.aborted) return;
+    [rendering, stale] = [true, false];
+    await render().catch((error) => {
       caption.textContent = error.message;
       element.dataset.state = "failed";
     });
-    drawing = false;
-    drawIfDue();
+    rendering = false;
+    renderIfDue();
   }
 
-  element.update = () => ((stale = true), drawIfDue());
-  const approach = (entries) => ((near = entries.at(-1).isIntersecting), drawIfDue());
+  element.update = () => ((stale = true), renderIfDue());
+  const approach = (entries) => ((near = entries.at(-1).isIntersecting), renderIfDue());
   const observers = [
     new IntersectionObserver(approach, { rootMargin: "200px" }),
     new ResizeObserver(() => width && width !== room() && element.update()),
@@ -89,7 +89,7 @@ export function figure(path, name, { signal, options = () => ({}), renderer = "s
   dark.addEventListener("change", element.update, { signal });
   signal.addEventListener("abort", () => {
     observers.forEach((observer) => observer.disconnect());
-    drawn?.finalize();
+    view?.finalize();
     tooltip.hidden = true;
   });
   return element;

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { armOf, count, percent, significant } from "../format.js";
 import { badge, bar, when } from "./widgets.js";
 
-export const stateOf = (work) =>
+const stateOf = (work) =>
   h("div.state", badge(work.state), work.state === "running" && bar(work.progress));
 
 export const JOB_COLUMNS = {

@@ -1,4 +1,4 @@
-// A live list of the API's, filtered and paged by the address's parameters.
+// A live list from the API, filtered and paged by the address's parameters.
 
 import { address, get } from "../api.js";
 import { h, patch } from "../dom.js";
@@ -6,7 +6,7 @@ import { poll, report } from "../live.js";
 import { parameter, parameters } from "../navigation.js";
 import { table } from "./table.js";
 
-/** `columns` are {title, kind, cell}. The element's `update()` reads the list anew. */
+/** `columns` are {title, kind, cell}. The element's `update()` fetches the list again. */
 export async function listing(path, label, columns, { signal, empty, query = parameters }) {
   const element = h("section.card.list");
   let latest;
@@ -25,12 +25,12 @@ export async function listing(path, label, columns, { signal, empty, query = par
   }
 
   async function read() {
-    const asking = (latest = get(path, { limit: 50, ...query() }, signal));
-    const found = await asking.catch((error) => {
+    const request = (latest = get(path, { limit: 50, ...query() }, signal));
+    const found = await request.catch((error) => {
       if (error.status !== 422) throw error;
       return { error: error.message };
     });
-    if (asking !== latest) return;
+    if (request !== latest) return;
     if (found.error)
       patch(
         element,

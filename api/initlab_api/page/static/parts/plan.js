@@ -50,7 +50,7 @@ export function planCard(read, signal) {
     body.ariaBusy = button.disabled = true;
     timer = setTimeout(() => signal.aborted || dryRun(read()), 300);
   };
-  // With the key, a second click gives the same experiment.
+  // The idempotency key makes a second click return the same experiment.
   element.start = () =>
     post("/v1/experiments", planned.request, { "Idempotency-Key": planned.key }).then(
       ({ id }) => go(`/experiments/${id}`),

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { words } from "../format.js";
 import { labelled, select } from "./controls.js";
 
-/** A number, a boolean or a list where the text is one. Else the text, for the API to refuse by name. */
+/** Parses a number, a boolean or a list. Other text is sent as it is, for the API to check. */
 function parse(text) {
   if (text.trim() && !Number.isNaN(Number(text)))
     return Number.isFinite(Number(text)) ? Number(text) : text;

@@ -1,4 +1,4 @@
-// Tables: of any cells, and those whose cells the API has finished.
+// Tables of the page's own cells, and tables that the API has formatted.
 
 import { get } from "../api.js";
 import { h, patch } from "../dom.js";
@@ -30,7 +30,7 @@ const underHeadings = (rows) =>
     group === rows[place - 1]?.[0] ? [cells] : [group, cells],
   );
 
-/** The element's `update()` reads it anew, and `ready` awaits the first reading. */
+/** The element's `update()` fetches it again, and `ready` resolves after the first fetch. */
 export function servedTable(
   path,
   name,
@@ -45,23 +45,23 @@ export function servedTable(
     body,
   );
   element.dataset.name = name;
-  const dress = { arm: (label) => [swatch(colours.get(label)), label], verdict: badge };
+  const decorate = { arm: (label) => [swatch(colours.get(label)), label], verdict: badge };
   let latest;
 
   function cells({ columns, rows, caption }) {
-    const dressed = rows.map((row) =>
-      row.map((cell, place) => dress[columns[place].kind]?.(cell) ?? cell),
+    const decorated = rows.map((row) =>
+      row.map((cell, place) => decorate[columns[place].kind]?.(cell) ?? cell),
     );
     if (!rows.length) return h("p.empty", "Nothing to show yet.");
     const shown =
-      columns[0].kind === "group" ? [columns.slice(1), underHeadings(dressed)] : [columns, dressed];
+      columns[0].kind === "group" ? [columns.slice(1), underHeadings(decorated)] : [columns, decorated];
     return [table(title, ...shown), h("p.caption", caption)];
   }
 
   element.update = async () => {
-    const asking = (latest = get(`${stem}.json`, options(), signal));
-    const found = await asking.catch((error) => ({ error: error.message }));
-    if (asking === latest) patch(body, found.error ? h("p.error", found.error) : cells(found));
+    const request = (latest = get(`${stem}.json`, options(), signal));
+    const found = await request.catch((error) => ({ error: error.message }));
+    if (request === latest) patch(body, found.error ? h("p.error", found.error) : cells(found));
   };
   element.ready = element.update();
   return element;

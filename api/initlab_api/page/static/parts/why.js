@@ -7,7 +7,7 @@ import { choice, entry } from "./controls.js";
 import { figure, updateAll } from "./figure.js";
 import { sectionTitle } from "./widgets.js";
 
-/** `more` names figures to end with. The element's `update()` draws them all anew. */
+/** `more` names figures to end with. The element's `update()` renders them all again. */
 export function why(path, index, { signal, options = () => ({}), more = [] }) {
   const own = () => ({ ...options(), ...parameters("group", "statistic", "layer_epoch") });
   const [signalByDepth, gradient, ...others] = ["signal", "gradient", ...more].map((name) =>

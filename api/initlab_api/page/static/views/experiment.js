@@ -35,10 +35,10 @@ export async function experiment({ id, me, signal }) {
   });
   layers.addEventListener("change", weights.update);
   const moved = changes();
-  const hideTwin = () => (curves[1].hidden = parameter("metric") === "train_loss");
+  const hideDuplicateCurve = () => (curves[1].hidden = parameter("metric") === "train_loss");
 
   function update() {
-    hideTwin();
+    hideDuplicateCurve();
     updateAll([verdict, gaps, ...curves, table, ...byEpoch, layers]);
   }
 
@@ -56,9 +56,9 @@ export async function experiment({ id, me, signal }) {
     return show(current);
   }
 
-  hideTwin();
+  hideDuplicateCurve();
   moved(first);
-  // With these in place first, nothing jumps, and figures that are far down are not drawn yet.
+  // Load these first, so that the layout does not jump and figures far down stay unrendered.
   const [active] = await Promise.all([show(first), verdict.update(), table.ready]);
   if (active) poll(refresh, signal);
   const [usual, others] = questionControls(first, update);
@@ -126,12 +126,12 @@ function verdictCard(path, colours, signal) {
   const [element, open] = [h("div.card.outcome"), new Set()];
   let latest;
   element.update = async () => {
-    const asking = (latest = get(`${path}/comparison`, question(), signal));
-    const content = await asking.then(
+    const request = (latest = get(`${path}/comparison`, question(), signal));
+    const content = await request.then(
       (comparison) => verdicts(comparison, colours, open),
       (error) => h("p.error", error.message),
     );
-    if (asking === latest) patch(element, content);
+    if (request === latest) patch(element, content);
   };
   return element;
 }

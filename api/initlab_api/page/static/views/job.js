@@ -1,6 +1,6 @@
 // One job: live curves, findings, its layers, and how to repeat it.
 
-import { download, get, news, post, token } from "../api.js";
+import { download, get, events, post, token } from "../api.js";
 import { changes, fill, h, patch } from "../dom.js";
 import { armOf, duration, percent, significant, words } from "../format.js";
 import { isActive, poll } from "../live.js";
@@ -50,7 +50,7 @@ export async function job({ id, me, signal }) {
     document.addEventListener("visibilitychange", () => hidden.abort(), { signal: either });
     let current = first;
     try {
-      for await (const _ of news(`${path}/events`, either))
+      for await (const _ of events(`${path}/events`, either))
         await show((current = await get(path, {}, signal)));
     } finally {
       hidden.abort();
