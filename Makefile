@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo serve test lint
+.PHONY: install demo serve test test-quick lint
 
 install: $(INSTALLED)
 
@@ -26,6 +26,10 @@ lint: install
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# tests/conftest.py says which tests are slow.
+test-quick: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow' --quiet
 
 # Passwords for docker compose. They are hexadecimal because they go into URLs.
 .env:

@@ -1,9 +1,12 @@
 """Tables and progress bars, with users' text escaped."""
 
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+
+from initlab.aliases import Json
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -46,6 +49,35 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> "Table":
     return made
 
 
+def served_table(columns: list[Json], rows: list[list[str]]) -> Iterator["Text | Table"]:
+    """A table that the service has formatted, after an empty line and without its groups' column.
+
+    If it is too wide for the terminal, its headings wrap. If it still is, it is split in two.
+    """
+    from rich.console import Console
+
+    def part(indices: list[int], heading_width: int) -> "Table":
+        headings = [
+            textwrap.fill(columns[i]["title"], heading_width)
+            + ">" * (columns[i]["kind"] == "number")
+            for i in indices
+        ]
+        return table(headings, ([row[i].replace("−", "-") for i in indices] for row in rows))
+
+    output = Console()
+    first, *rest = [i for i, column in enumerate(columns) if column["kind"] != "group"]
+    parts = [part([first, *rest], _UNBOUNDED)]
+    for split in ([rest], [rest[: len(rest) // 2], rest[len(rest) // 2 :]]):
+        if _too_wide(parts[0], output):
+            parts = [part([first, *indices], len("Difference")) for indices in split]
+    for each in parts:
+        yield from (line(), each)
+
+
+def _too_wide(table: "Table", output: "Console") -> bool:
+    return output.is_terminal and _wide().measure(table).maximum > output.width
+
+
 def show(*parts: "Text | Table") -> None:
     """Fitted to a terminal; elsewhere with one line to a row, for grep."""
     from rich.console import Console
@@ -55,7 +87,7 @@ def show(*parts: "Text | Table") -> None:
     if not output.is_terminal:
         return print(as_text(parts))
     for part in parts:
-        if isinstance(part, Table) and _wide().measure(part).maximum > output.width:
+        if isinstance(part, Table) and _too_wide(part, output):
             part.padding = 0
         output.print(part)
     return None

@@ -5,9 +5,11 @@ import json
 import shlex
 from pathlib import Path
 
+import click
 import pytest
 from click.testing import CliRunner
 
+from initlab import terminal, verdicts
 from initlab.cli import main
 from tests.support.processes import free_port
 
@@ -47,6 +49,26 @@ def test_submit_waits_and_prints_the_verdict(run, study):
     assert row.split()[1:3] == ["2", f"{100 * baseline['mean']:.2f}"]
     assert "4 jobs: 0 to run, 4 reused" in run(f"{STUDY} --dry-run").stdout
     assert "2 jobs: 2 to run" in run(f"extend e{study['id']} -i zeros --dry-run").stdout
+
+
+def test_the_command_prints_the_service_s_table_and_labels(run, study):
+    table, label = study["comparison"]["table"], "nspl(alpha=1.5, scale=0.5)"
+    cells = [cell.replace("−", "-") for row in table["rows"] for cell in row]
+    piped = run(f"compare {study['id']}").stdout
+    assert " ".join(filter(None, cells)) in " ".join(piped.split())
+    narrow = run(f"compare {study['id']}", TTY_COMPATIBLE="1", COLUMNS="80", NO_COLOR="1").stdout
+    assert max(len(line) for line in click.unstyle(narrow).splitlines()) <= 80
+    assert all(cell in narrow for cell in cells if cell != label)
+    assert label in run("jobs seed=82").stdout
+
+
+def test_a_note_is_printed_once_and_names_its_groups(study):
+    (group,) = (found := study["comparison"])["groups"]
+    notes = {"a": ["All.", "Some."], "b": ["All.", "Some."], "c": ["All."]}
+    found["groups"] = [group | {"label": label, "notes": own} for label, own in notes.items()]
+    found["table"]["rows"] *= 3
+    lines = terminal.as_text(verdicts.describe(found | {"notes": ["Last."]})).splitlines()
+    assert lines[-3:] == ["Note: All.", "Note on a; b: Some.", "Note: Last."]
 
 
 def test_set_reaches_the_options_of_flags(run):
@@ -113,13 +135,14 @@ def test_other_exit_codes_tell_outcomes_apart(run):
     assert "diverged" in run(f"submit {SMALL} -i nspl --lr 1e6").stdout
 
 
-@pytest.mark.parametrize("terminal", ["0", "1"])
-def test_other_people_s_text_stays_text(run, study, terminal):
+@pytest.mark.parametrize("tty", ["0", "1"])
+def test_other_people_s_text_stays_text(run, study, tty):
     run(f"edit e{study['id']} --name", HOSTILE, "--notes", HOSTILE)
     arm = json.dumps([{"name": "orthogonal", "label": HOSTILE}, "nspl"])
     labelled = run(f"submit {SMALL} --seeds 81, --no-wait --set", f"initializers={arm}").stdout
-    for line in (f"show e{study['id']}", f"watch {labelled}", "experiments", "jobs seed=81"):
-        printed = run(line, TTY_COMPATIBLE=terminal, COLUMNS="300").output
+    jobs = f"jobs experiment={labelled[1:]}"
+    for line in (f"show e{study['id']}", f"watch {labelled}", "experiments", jobs):
+        printed = run(line, TTY_COMPATIBLE=tty, COLUMNS="300").output
         assert r"[/red]\x1b]0;title\x07\x1b[2J :smile:\nforged" in printed
         assert "\x07" not in printed
 

@@ -5,12 +5,7 @@ from collections.abc import Iterable
 from initlab_api.figures.study import Study
 from initlab_api.figures.style import name_of
 from initlab_api.figures.trained import Trained
-from initlab_shared.comparison.formatting import (
-    MISSING,
-    fixed,
-    significant,
-    unit_of,
-)
+from initlab_shared.comparison.formatting import MISSING, fixed, significant, unit_of
 from initlab_shared.comparison.table import comparison_table
 from initlab_shared.schemas.figures import Column, Table
 from initlab_shared.schemas.results import SCORES

@@ -18,13 +18,13 @@ router = APIRouter(tags=["catalogues"])
 @router.get("/v1/networks")
 def list_networks(database: DatabaseDep) -> Page[CatalogueEntry]:
     """The built-in networks and the workers' plug-ins, with their options."""
-    return Page(items=catalogue.networks(_plugins(database)))
+    return Page(items=catalogue.entries("network", _plugins(database)))
 
 
 @router.get("/v1/initializers")
 def list_initializers(database: DatabaseDep) -> Page[CatalogueEntry]:
     """The built-in initializers and the workers' plug-ins, with formula, source and options."""
-    return Page(items=catalogue.initializers(_plugins(database)))
+    return Page(items=catalogue.entries("initializer", _plugins(database)))
 
 
 @router.get("/v1/workers")

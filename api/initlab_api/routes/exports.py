@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from typing import Annotated, Any, Literal
 
@@ -25,6 +25,8 @@ from initlab_shared.store.search.paging import Paging
 from initlab_shared.store.tokens import Caller
 
 router = APIRouter(tags=["results"])
+
+Batches = Iterator[list[View]]
 
 _JOBS_AT_ONCE = 100
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
@@ -53,16 +55,15 @@ def export(
         raise Invalid("A job's row has its latest epoch. Filter by last_epoch.", field="epoch")
     pages = _pages(database, chosen, caller)
     # The first page is read now, so that a bad filter is an error and not an empty file.
-    batches = _ROWS[table](database, chain([next(pages)], pages), set(epoch or ()))
+    batches: Batches = chain([next(pages)], pages)
+    if table != "jobs":
+        batches = (_epochs if table == "epochs" else _layers)(database, batches, set(epoch or ()))
     if format == "csv":
         body = _csv(table, batches)
     else:
         body = (b"".join(to_json(row) + b"\n" for row in rows) for rows in batches)
     disposition = {"Content-Disposition": f'attachment; filename="{table}.{format}"'}
     return StreamingResponse(body, media_type=_MEDIA_TYPES[format], headers=disposition)
-
-
-Batches = Iterator[list[View]]
 
 
 def _pages(database: Database, chosen: JobFilter, viewer: Caller) -> Batches:
@@ -91,13 +92,6 @@ def _layers(database: Database, pages: Batches, only: set[int]) -> Batches:
             with database.read() as db:
                 rows = measurements.layers(db, job["id"], range(first, first + step))
             yield [keys | row for row in rows]
-
-
-_ROWS: dict[str, Callable[[Database, Batches, set[int]], Batches]] = {
-    "jobs": lambda database, pages, only: pages,
-    "epochs": _epochs,
-    "layers": _layers,
-}
 
 
 def _keys(job: View) -> View:

@@ -11,17 +11,6 @@ from initlab.references import Reference
 if TYPE_CHECKING:
     from initlab.connection import Connection
 
-_CURVE_COLUMNS = {
-    "epoch": ("epoch>", "d"),
-    "train_loss": ("train loss>", "#.5g"),
-    "train_accuracy": ("train acc.>", ".2%"),
-    "validation_loss": ("val. loss>", "#.5g"),
-    "validation_accuracy": ("val. acc.>", ".2%"),
-    "test_loss": ("test loss>", "#.5g"),
-    "test_accuracy": ("test acc.>", ".2%"),
-    "learning_rate": ("rate>", ".3g"),
-    "seconds": ("seconds>", ".1f"),
-}
 _LAYER_COLUMNS = {
     "layer": ("layer", ""),
     "count": ("weights>", ",d"),
@@ -29,12 +18,6 @@ _LAYER_COLUMNS = {
     "excess_kurtosis": ("excess kurtosis>", ".2f"),
     "loglog_slope": ("log-log slope>", ".2f"),
     "loglog_r2": ("R²>", ".2f"),
-}
-_ANALYSIS_COLUMNS = _LAYER_COLUMNS | {
-    "gaussian_r2": ("R² of noise>", ".2f"),
-    "tail_verdict": ("tail", ""),
-}
-_TRAINING_COLUMNS = _LAYER_COLUMNS | {
     "gradient_norm": ("gradient>", ".3g"),
     "activation_std": ("output std>", ".3g"),
     "distinct_units": ("distinct units>", "d"),
@@ -47,7 +30,7 @@ def show(connection: "Connection", reference: Reference, view: Json, as_json: bo
 
     if reference.kind == "experiment":
         view = view | {"comparison": connection.get(references.comparison(reference))}
-    elif reference.kind == "job":
+    elif reference.kind == "job" and as_json:
         view = view | {"epochs": connection.items(f"{reference.path}/epochs")}
     if as_json:
         return print_json(view)
@@ -58,7 +41,10 @@ def show(connection: "Connection", reference: Reference, view: Json, as_json: bo
     _print_fields({"owner": view["owner"], "tags": ", ".join(view["tags"]), "notes": view["notes"]})
     if reference.kind == "experiment":
         return _experiment(connection, view)
-    return _job(view) if reference.kind == "job" else _analysis(view)
+    if reference.kind == "job":
+        return _job(view, connection.get(f"{reference.path}/tables/epochs.json"))
+    _print_fields({"source": assignments(view["spec"]["source"]), "sha256": view["sha256"]})
+    return _print_table(connection.get(f"{reference.path}/tables/layers.json"))
 
 
 def comparison(reply: Json) -> None:
@@ -66,7 +52,11 @@ def comparison(reply: Json) -> None:
 
 
 def layers(items: list[Json]) -> None:
-    _print_table(_TRAINING_COLUMNS, items)
+    rows = (
+        [formatted(i[name], style) for name, (_, style) in _LAYER_COLUMNS.items()] for i in items
+    )
+    if items:
+        terminal.show(terminal.table([heading for heading, _ in _LAYER_COLUMNS.values()], rows))
 
 
 def local_time(text: str | None) -> str:
@@ -87,28 +77,21 @@ def _print_fields(fields: dict[str, str]) -> None:
             say(f"  {name:12}{value}")
 
 
-def _print_table(columns: dict[str, tuple[str, str]], items: list[Json]) -> None:
-    if items:
-        say()
-        rows = ([formatted(i[name], style) for name, (_, style) in columns.items()] for i in items)
-        terminal.show(terminal.table([heading for heading, _ in columns.values()], rows))
+def _print_table(table: Json) -> None:
+    if table["rows"]:
+        terminal.show(*terminal.served_table(table["columns"], table["rows"]))
 
 
-def _job(view: Json) -> None:
+def _job(view: Json, epochs: Json) -> None:
     spec = view["spec"]
     parts = {name: assignments(value) for name, value in spec.items() if isinstance(value, dict)}
     rest = {name: value for name, value in spec.items() if name not in parts}
     _print_fields(
         parts | {"run": assignments(rest), "ran on": assignments(view["provenance"] or {})}
     )
-    _print_table(_CURVE_COLUMNS, view["epochs"])
+    _print_table(epochs)
     for finding in view["findings"]:
         say(finding["message"], fg="yellow")
-
-
-def _analysis(view: Json) -> None:
-    _print_fields({"source": assignments(view["spec"]["source"]), "sha256": view["sha256"]})
-    _print_table(_ANALYSIS_COLUMNS, view["layers"])
 
 
 def _experiment(connection: "Connection", view: Json) -> None:
@@ -116,4 +99,5 @@ def _experiment(connection: "Connection", view: Json) -> None:
     if view["progress"]["failed"]:
         for job in connection.search("/v1/jobs", {"experiment": view["id"], "state": "failed"}, 3):
             say(f"Job {job['id']} failed: {job['error']}", fg="red")
+    say()
     comparison(view["comparison"])

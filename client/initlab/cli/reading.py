@@ -179,16 +179,9 @@ def _list(
 
 def _job_row(job: Json) -> tuple[object, ...]:
     spec = job["spec"]
-    labels = (request["label"] for request in job["requests"])
-    arm = next(filter(None, labels), spec["initializer"]["name"])
+    accuracy = formatted(job["test_accuracy"], ".2%")
     epoch = f"{job['epoch'] or 0}/{spec['recipe']['epochs']}"
-    run = (
-        spec["network"]["name"],
-        arm,
-        spec["seed"],
-        epoch,
-        formatted(job["test_accuracy"], ".2%"),
-    )
+    run = (spec["network"]["name"], job["label"], spec["seed"], epoch, accuracy)
     return job["id"], job["state"], *run, job["name"], job["owner"]
 
 

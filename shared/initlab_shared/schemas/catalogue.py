@@ -61,19 +61,11 @@ def _built_in(kind: PluginKind) -> list[CatalogueEntry]:
     ]
 
 
-def _entries(kind: PluginKind, plugins: Iterable[Plugin]) -> list[CatalogueEntry]:
+def entries(kind: PluginKind, plugins: Iterable[Plugin] = ()) -> list[CatalogueEntry]:
     """If several plug-ins share a name, only the first is listed, since jobs use that one."""
-    entries = {entry.name: entry for entry in _built_in(kind)}
+    found = {entry.name: entry for entry in _built_in(kind)}
     for plugin in plugins:
-        if plugin.kind == kind and plugin.name not in entries:
+        if plugin.kind == kind and plugin.name not in found:
             described = plugin.model_dump(exclude={"kind", "version"})
-            entries[plugin.name] = CatalogueEntry(**described, plugin_version=plugin.version)
-    return list(entries.values())
-
-
-def networks(plugins: Iterable[Plugin] = ()) -> list[CatalogueEntry]:
-    return _entries("network", plugins)
-
-
-def initializers(plugins: Iterable[Plugin] = ()) -> list[CatalogueEntry]:
-    return _entries("initializer", plugins)
+            found[plugin.name] = CatalogueEntry(**described, plugin_version=plugin.version)
+    return list(found.values())

@@ -17,8 +17,11 @@ from initlab_shared.specs.networks import NETWORKS
 from tests.support.initializers import initialized, initializer_options, network_options
 
 ENTRIES = [
-    *(pytest.param(entry, network_options, id=entry.name) for entry in catalogue.networks()),
-    *(pytest.param(e, initializer_options, id=e.name) for e in catalogue.initializers()),
+    *(
+        pytest.param(entry, network_options, id=entry.name)
+        for entry in catalogue.entries("network")
+    ),
+    *(pytest.param(e, initializer_options, id=e.name) for e in catalogue.entries("initializer")),
 ]
 
 
@@ -27,8 +30,8 @@ def dumped(options):
 
 
 def test_the_catalogue_lists_the_registries():
-    assert [entry.name for entry in catalogue.networks()] == list(NETWORKS)
-    assert [entry.name for entry in catalogue.initializers()] == list(INITIALIZERS)
+    assert [entry.name for entry in catalogue.entries("network")] == list(NETWORKS)
+    assert [entry.name for entry in catalogue.entries("initializer")] == list(INITIALIZERS)
 
 
 @pytest.mark.parametrize(("entry", "parse"), ENTRIES)
@@ -65,7 +68,7 @@ def requests(entry):
 
 
 @settings(max_examples=300)
-@given(st.one_of(map(requests, catalogue.initializers())))
+@given(st.one_of(map(requests, catalogue.entries("initializer"))))
 def test_accepted_options_round_trip_and_draw_finite_weights(request):
     try:
         options = initializer_options(request)
@@ -165,5 +168,5 @@ def test_misfits_are_refused_with_the_reason(network, initializer, reason):
 
 def test_submission_needs_no_heavy_import():
     heavy = "{'torch', 'jsonschema', 'scipy'} & sys.modules.keys()"
-    code = f"import sys, initlab_shared.schemas.catalogue as c; c.initializers(); print(*{heavy})"
+    code = f"import sys, initlab_shared.schemas.catalogue as c; c.entries('initializer'); print(*{heavy})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -81,7 +81,9 @@ def test_the_example_is_short():
 def test_the_example_is_advertised_checked_and_run(install):
     known = [Plugin.model_validate_json(found.model_dump_json()) for found in plugins.discover()]
     assert {plugin.requirement for plugin in known} >= {"patches==1.0", "signs==1.0"}
-    (entry,) = [entry for entry in catalogue.networks(known * 2) if entry.name == "patches"]
+    (entry,) = [
+        entry for entry in catalogue.entries("network", known * 2) if entry.name == "patches"
+    ]
     assert (entry.plugin_version, entry.options["properties"]["width"]["default"]) == ("1.0", 32)
     assert entry.description.startswith("One conv")
 

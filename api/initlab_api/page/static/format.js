@@ -32,9 +32,6 @@ export function ago(time) {
   return unit ? RELATIVE.format(-Math.floor(seconds / size), unit) : "just now";
 }
 
-export const armOf = (job) =>
-  job.requests.find((each) => each.label)?.label ?? job.spec.initializer.name;
-
 export const sourceOf = ({ spec: { source } }) =>
   source.hub ??
   source.torchvision ??

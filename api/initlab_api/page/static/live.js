@@ -2,18 +2,18 @@
 
 import { fill, h } from "./dom.js";
 
-const trouble = document.getElementById("trouble");
+const banner = document.getElementById("banner");
 
 export const isActive = ({ state }) => state === "queued" || state === "running";
 
 export function report(error) {
   if (error.name === "AbortError") return;
   if (error.status === 401) return dispatchEvent(new CustomEvent("refused", { detail: error }));
-  fill(trouble, h("span", error.message), h("button", { onclick: clearError }, "Dismiss")).hidden = false;
+  fill(banner, h("span", error.message), h("button", { onclick: clearError }, "Dismiss")).hidden = false;
 }
 
 export function clearError() {
-  trouble.hidden = true;
+  banner.hidden = true;
 }
 
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));

@@ -14,18 +14,18 @@ export function select(choices, value, properties = {}) {
   return h("select", properties, options);
 }
 
-const bound = (name, then, more) => (event) => {
+const setParameter = (name, then) => (event) => {
   if (!event.target.reportValidity()) return;
-  remember({ [name]: event.target.value, ...more });
+  remember({ [name]: event.target.value, cursor: null });
   then();
 };
 
-export function choice(label, name, choices, then, usual = "") {
-  const onchange = bound(name, then, { cursor: null });
-  return labelled(label, select(choices, parameter(name) ?? usual, { onchange }));
+export function choice(label, name, choices, then, fallback = "") {
+  const onchange = setParameter(name, then);
+  return labelled(label, select(choices, parameter(name) ?? fallback, { onchange }));
 }
 
 export function entry(label, name, then, properties = {}) {
-  const onchange = bound(name, then, { cursor: null });
+  const onchange = setParameter(name, then);
   return labelled(label, h("input", { value: parameter(name), onchange, ...properties }));
 }

@@ -1,7 +1,7 @@
 // How a list shows jobs.
 
 import { h } from "../dom.js";
-import { armOf, count, percent, significant } from "../format.js";
+import { count, percent, significant } from "../format.js";
 import { badge, bar, when } from "./widgets.js";
 
 const stateOf = (work) =>
@@ -10,7 +10,7 @@ const stateOf = (work) =>
 export const JOB_COLUMNS = {
   job: {
     title: "Job",
-    cell: (job) => h("a", { href: `/jobs/${job.id}` }, h("b", `#${job.id}`), " ", armOf(job)),
+    cell: (job) => h("a", { href: `/jobs/${job.id}` }, h("b", `#${job.id}`), " ", job.label),
   },
   name: { title: "Name", kind: "prose", cell: (job) => job.name },
   network: { title: "Network", cell: (job) => job.spec.network.name },

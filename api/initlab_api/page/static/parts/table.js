@@ -49,10 +49,10 @@ export function servedTable(
   let latest;
 
   function cells({ columns, rows, caption }) {
+    if (!rows.length) return h("p.empty", "Nothing to show yet.");
     const decorated = rows.map((row) =>
       row.map((cell, place) => decorate[columns[place].kind]?.(cell) ?? cell),
     );
-    if (!rows.length) return h("p.empty", "Nothing to show yet.");
     const shown =
       columns[0].kind === "group" ? [columns.slice(1), underHeadings(decorated)] : [columns, decorated];
     return [table(title, ...shown), h("p.caption", caption)];

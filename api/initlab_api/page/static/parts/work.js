@@ -5,9 +5,7 @@ import { isActive } from "../live.js";
 import { go } from "../navigation.js";
 import { badge, bar, pageTitle, stopOrRetry, tags, when } from "./widgets.js";
 
-export function workHeading(collection, work, me, { title, about, actions = [] }) {
-  const own = work.requests.some((each) => each.owner === me.owner && !each.experiment_id);
-  const mayChange = me.role === "admin" || (me.role === "member" && own);
+export function workHeading(collection, work, { title, about, actions = [] }) {
   const retriable = work.state === "failed" || work.state === "cancelled";
   const change = stopOrRetry(`/v1/${collection}/${work.id}`, work, retriable, ({ id }) =>
     go(`/${collection}/${id}`),
@@ -22,7 +20,7 @@ export function workHeading(collection, work, me, { title, about, actions = [] }
         h("span", `${work.owner}, `, when(work.created_at)),
         tags(work.tags),
       ],
-      actions: [actions, mayChange && change],
+      actions: [actions, work.can_change && change],
     }),
     work.notes && h("p.notes", work.notes),
     isActive(work) && bar(work.progress),

@@ -11,7 +11,7 @@ import { servedTable } from "../parts/table.js";
 import { sectionTitle } from "../parts/widgets.js";
 import { workHeading } from "../parts/work.js";
 
-export async function analysis({ id, me, signal }) {
+export async function analysis({ id, signal }) {
   const path = `/v1/analyses/${id}`;
   const [head, body] = [h("div"), h("div.sections")];
 
@@ -23,7 +23,7 @@ export async function analysis({ id, me, signal }) {
       layers.length > 0 && `${count(weights, "weight")} in ${count(layers.length, "layer")}`;
     patch(
       head,
-      workHeading("analyses", current, me, {
+      workHeading("analyses", current, {
         title: name || sourceOf(current),
         about: [name && sourceOf(current), size],
       }),

@@ -83,7 +83,6 @@ const unlabelled = ({ label, ...arm }) =>
 
 function heading(experiment, me) {
   const { id, name, grid, progress, owner } = experiment;
-  const mayChange = me.role === "admin" || (me.role === "member" && me.owner === owner);
   const retriable = progress.failed + progress.cancelled > 0;
   const again = {
     request: JSON.stringify({
@@ -111,7 +110,7 @@ function heading(experiment, me) {
       h("a.button", { href: address("/jobs", { experiment: id }) }, "Jobs"),
       me.role !== "reader" &&
         h("a.button", { href: address("/experiments/new", again) }, "Copy to a form"),
-      mayChange &&
+      experiment.can_change &&
         stopOrRetry(`/v1/experiments/${id}`, experiment, retriable, () => go(location.href)),
     ],
   });

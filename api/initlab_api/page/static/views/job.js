@@ -2,7 +2,7 @@
 
 import { download, get, events, post, token } from "../api.js";
 import { changes, fill, h, patch } from "../dom.js";
-import { armOf, duration, percent, significant, words } from "../format.js";
+import { duration, percent, significant, words } from "../format.js";
 import { isActive, poll } from "../live.js";
 import { go, parameters } from "../navigation.js";
 import { choice } from "../parts/controls.js";
@@ -76,8 +76,8 @@ function heading(job, me) {
   const experiments = job.requests.map((each) => each.experiment_id).filter(Boolean);
   const analyse = async () =>
     go(`/analyses/${(await post("/v1/analyses", { source: { job: id } })).id}`);
-  return workHeading("jobs", job, me, {
-    title: `${armOf(job)} on ${spec.network.name}, seed ${spec.seed}`,
+  return workHeading("jobs", job, {
+    title: `${job.label} on ${spec.network.name}, seed ${spec.seed}`,
     about: [
       job.name,
       experiments.map((each) => h("a", { href: `/experiments/${each}` }, `Experiment ${each}`)),
