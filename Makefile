@@ -27,7 +27,7 @@ lint: install
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# tests/conftest.py says which tests are slow.
+# tests/support/slow.py says which tests are slow.
 test-quick: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow' --quiet
 

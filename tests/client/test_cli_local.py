@@ -52,6 +52,7 @@ def test_no_text_reaches_a_terminal_with_control_characters(text):
     assert shown == text or not text.isprintable()
 
 
+@pytest.mark.slow
 def test_a_token_is_shown_once_and_can_be_revoked(stack):
     env = stack.environment()
     secret = run("token", "create", "ada", "--role", "admin", env=env).stdout.strip()

@@ -4,6 +4,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from initlab_api.app import create_app
+from initlab_api.routes import events
 from initlab_api.service import Service
 from initlab_shared import versions
 from initlab_shared.schemas.results import Epoch, EpochResult, Layer, LayerStatistics, Provenance
@@ -74,8 +75,9 @@ class Hand:
 
 
 @pytest.fixture
-def api(stack):
+def api(stack, monkeypatch):
     """`stack`, with `http` going to an API in this process."""
+    monkeypatch.setattr(events, "_POLL_SECONDS", 0.02)  # Shutting down waits for the next poll.
     app = create_app(Service(stack.settings, "127.0.0.1"))
     with TestClient(app, base_url="http://localhost") as stack.http:
         yield stack

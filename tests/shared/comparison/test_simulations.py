@@ -70,6 +70,7 @@ NO_DIFFERENCE = {
 
 
 @pytest.mark.parametrize("name", NO_DIFFERENCE)
+@pytest.mark.slow
 def test_at_most_one_study_in_twenty_gets_a_false_verdict(rng, name):
     assert 0.005 < rate(name, lambda: claims(NO_DIFFERENCE[name](rng))) < 0.05 + SLACK
 

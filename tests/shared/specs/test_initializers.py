@@ -168,5 +168,6 @@ def test_misfits_are_refused_with_the_reason(network, initializer, reason):
 
 def test_submission_needs_no_heavy_import():
     heavy = "{'torch', 'jsonschema', 'scipy'} & sys.modules.keys()"
-    code = f"import sys, initlab_shared.schemas.catalogue as c; c.entries('initializer'); print(*{heavy})"
+    code = "import sys, initlab_shared.schemas.catalogue as c; c.entries('initializer'); "
+    code += f"print(*{heavy})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -62,6 +62,7 @@ def steps_side_by_side(case, precision):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_float32_steps_are_the_plain_loops(case):
     for loss, expected, apart, buffers in steps_side_by_side(case, "fp32"):
         assert loss == pytest.approx(expected, rel=1e-5)
@@ -70,6 +71,7 @@ def test_float32_steps_are_the_plain_loops(case):
 
 
 @pytest.mark.parametrize("case", ["resnet", "gelu", "fixup", "alexnet", "wide"])
+@pytest.mark.slow
 def test_a_bf16_step_is_as_near_to_float32_as_autocast_is(case):
     loss, expected, apart, buffers = next(steps_side_by_side(case, "bf16"))
     with torch.autocast("cpu"):
