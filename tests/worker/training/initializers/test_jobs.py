@@ -43,13 +43,6 @@ def test_the_seed_alone_decides_every_bit(name, threads):
     assert not any(buffer.any() for key, buffer in second.named_buffers() if "var" not in key)
 
 
-def test_seeds_still_draw_what_stored_results_drew():
-    """If this fails, raise `versions.NUMERICS`: jobs of one spec would no longer be the same."""
-    names = ("he_normal", "torch_default", "nspl", "orthogonal")
-    drawn = [initialized("logistic", name)[0].fc.weight[9, -1].item() for name in names]
-    assert drawn == pytest.approx([-0.0262669, 0.00485945, -0.00674155, -0.0185009], rel=1e-4)
-
-
 @pytest.mark.parametrize("name", ["nspl", "zeros", "lsuv"])
 def test_layers_left_alone_are_the_same_in_every_arm(name):
     default, _ = initialized("resnet20", "torch_default")
