@@ -35,7 +35,7 @@ def timed(work: Callable[[], T], runs: int = 1) -> tuple[T, float]:
 
 def main() -> None:
     spec = AnalysisSpec(source=Source(hub="timm/resnet18.tv_in1k"))
-    path = fetch(spec.source, lambda: None)
+    path = fetch(spec.source, lambda done, total: None)
     result, seconds = timed(lambda: analyse(spec, path, lambda done, total: None))
     print(
         f"ResNet-18: {sum(layer.count for layer in result.layers):,} weights in "

@@ -40,7 +40,7 @@ def main() -> None:
     size, epochs = options.train_size or size, options.epochs or epochs
     options.runs = options.runs or runs
     print(
-        f"{hardware.name}, {cores()} cores, torch {hardware.torch_version}. "
+        f"{hardware.device_name}, {cores()} cores, torch {hardware.torch_version}. "
         f"{options.dataset}, {size:,} training images, epochs {epochs}, runs {options.runs}.\n"
     )
     works = [

@@ -1,6 +1,6 @@
 """Messages between the supervisor and a trainer process. Each slot has its own pipe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +9,7 @@ from initlab_shared.schemas.results import EpochResult, Layer, Provenance
 from initlab_shared.specs.analyses import AnalysisSpec
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.plugins import Plugin
+from initlab_shared.versions import NUMERICS
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,10 @@ class DeviceInfo:
     device_name: str
     native_bf16: bool
     memory_bytes: int
+    """The GPU's memory, and 0 on a CPU."""
     torch_version: str
-    numerics: int
-    plugins: list[Plugin]
+    numerics: int = NUMERICS
+    plugins: list[Plugin] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,8 @@ PICKLED_FILES = {
 """The MD5 sums that torchvision checks. Nothing else is ever unpickled."""
 
 _RECORD_BYTES = 1 + 3 * 32 * 32
-_LARGEST_FILE = 40_000_000
-_PLACES = (
+_MAX_FILE_BYTES = 40_000_000
+_LOCATIONS = (
     BINARY_FOLDER,
     "cifar-10-batches-py",
     ".",
@@ -49,7 +49,7 @@ _PLACES = (
 
 
 class DamagedData(Unavailable):
-    """Files that should be CIFAR-10 are not."""
+    """The files are incomplete, or do not have CIFAR-10's checksums."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def copies_in(folder: Path) -> list[Path]:
     """The folders and archives in `folder`, or `folder` itself, that look like CIFAR-10."""
     return [
         path
-        for path in (folder / place for place in _PLACES)
+        for path in (folder / place for place in _LOCATIONS)
         if path.is_file() or any((path / name).exists() for name in BINARY_FILES | PICKLED_FILES)
     ]
 
@@ -98,7 +98,7 @@ def _unpacked(folder: Path) -> Iterator[tuple[str, bytes]]:
     for name in BINARY_FILES | PICKLED_FILES:
         if (folder / name).exists():
             with (folder / name).open("rb") as file:
-                yield name, file.read(_LARGEST_FILE)
+                yield name, file.read(_MAX_FILE_BYTES)
 
 
 def _archived(path: Path) -> Iterator[tuple[str, bytes]]:
@@ -106,7 +106,7 @@ def _archived(path: Path) -> Iterator[tuple[str, bytes]]:
         for member in archive:
             name = PurePosixPath(member.name).name
             if name in BINARY_FILES | PICKLED_FILES and (file := archive.extractfile(member)):
-                yield name, file.read(_LARGEST_FILE)
+                yield name, file.read(_MAX_FILE_BYTES)
 
 
 def _decode(name: str, content: bytes) -> Bytes:

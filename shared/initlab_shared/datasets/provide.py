@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
@@ -12,36 +12,35 @@ from filelock import FileLock, Timeout
 from initlab_shared.datasets import cifar10, synthetic
 from initlab_shared.datasets.cifar10 import Batches, DamagedData
 from initlab_shared.datasets.images import Images
+from initlab_shared.downloads import DownloadFailed, OnBytes, download
 from initlab_shared.errors import Unavailable
 from initlab_shared.settings import Settings
 from initlab_shared.specs.datasets import DatasetName
 
 log = logging.getLogger(__name__)
 
-Progress = Callable[[int, int | None], None]
-"""Takes the bytes downloaded so far, and the total where the server states it."""
 
-_LARGEST_DOWNLOAD = 400_000_000
+_MAX_DOWNLOAD_BYTES = 400_000_000
 _ADVICE = (
     "Copy the official archive or torchvision's folder to this node and run "
     "`initlab data import PATH`, or set INITLAB_DATA_URL to a mirror."
 )
 
 
-def load(name: DatasetName, settings: Settings, progress: Progress) -> Images:
+def load(name: DatasetName, settings: Settings, on_bytes: OnBytes) -> Images:
     """The named dataset, verified. Raises `Unavailable`, which says what to do."""
     if name == "synthetic":
         return synthetic.generate()
     with suppress(DamagedData):
         if batches := _first_intact(settings.data_dir):
             return batches.images()
-    with _staging(settings.data_dir, progress) as staging:
+    with _staging(settings.data_dir, on_bytes) as staging:
         try:
             batches = _first_intact(settings.data_dir)
         except DamagedData as error:
             raise DamagedData(f"{error} Delete it to have it downloaded. {_ADVICE}") from error
         if batches is None:
-            batches = _download(settings.data_url, staging / "download", progress)
+            batches = _download(settings.data_url, staging / "download", on_bytes)
             _install(batches, staging)
     return batches.images()
 
@@ -68,12 +67,12 @@ def _first_intact(folder: Path) -> Batches | None:
 
 
 @contextmanager
-def _staging(data_dir: Path, progress: Progress) -> Iterator[Path]:
-    """An empty folder beside the data, which one process at a time holds."""
+def _staging(data_dir: Path, on_bytes: OnBytes) -> Iterator[Path]:
+    """An empty folder beside the data, locked against other processes."""
     staging = data_dir / ".cifar-10-incoming"
     try:
         data_dir.mkdir(parents=True, exist_ok=True)
-        with _acquired(FileLock(data_dir / ".cifar-10.lock"), progress):
+        with _acquired(FileLock(data_dir / ".cifar-10.lock"), on_bytes):
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
             try:
@@ -87,12 +86,12 @@ def _staging(data_dir: Path, progress: Progress) -> Iterator[Path]:
         ) from error
 
 
-def _acquired(lock: FileLock, progress: Progress) -> AbstractContextManager[object]:
-    """Waiting for another process's download counts as progress: it may take an hour."""
+def _acquired(lock: FileLock, on_bytes: OnBytes) -> AbstractContextManager[object]:
+    """Keeps calling `on_bytes` while it waits: another process's download may take an hour."""
     while True:
         with suppress(Timeout):
             return lock.acquire(timeout=0.5)
-        progress(0, None)
+        on_bytes(0, None)
 
 
 def _install(batches: Batches, staging: Path) -> Path:
@@ -108,32 +107,15 @@ def _install(batches: Batches, staging: Path) -> Path:
     return folder
 
 
-def _download(url: str, target: Path, progress: Progress) -> Batches:
+def _download(url: str, target: Path, on_bytes: OnBytes) -> Batches:
     """A mirror's address may hold a password or a signature, so messages name only its host."""
     host = httpx2.URL(url).host
     log.info("Downloading CIFAR-10 from %s", host)
     try:
-        _fetch(url, target, progress)
+        download(url, target, _MAX_DOWNLOAD_BYTES, on_bytes)
         return cifar10.read(target)
-    except httpx2.HTTPStatusError as error:
-        reason = f"it answered {error.response.status_code}"
-    except httpx2.HTTPError as error:
-        reason = str(error) or type(error).__name__
+    except DownloadFailed as error:
+        reason = str(error)
     except DamagedData:
         reason = "what it sent is not the official archive"
     raise Unavailable(f"CIFAR-10 could not be downloaded from {host}: {reason}. {_ADVICE}")
-
-
-def _fetch(url: str, target: Path, progress: Progress) -> None:
-    timeout = httpx2.Timeout(15, connect=4)
-    with (
-        httpx2.stream("GET", url, follow_redirects=True, timeout=timeout) as reply,
-        target.open("wb") as file,
-    ):
-        reply.raise_for_status()
-        total = int(reply.headers.get("content-length", 0)) or None
-        for chunk in reply.iter_raw():
-            file.write(chunk)
-            if file.tell() > _LARGEST_DOWNLOAD:
-                raise DamagedData("The download is larger than CIFAR-10.")
-            progress(file.tell(), total)

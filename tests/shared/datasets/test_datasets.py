@@ -118,6 +118,12 @@ def test_a_failed_download_says_what_to_do_and_leaves_nothing(small, mirror, tmp
     assert {path.name for path in (tmp_path / "d").iterdir()} <= {".cifar-10.lock"}
 
 
+def test_a_download_stops_at_its_size_limit(mirror, tmp_path, monkeypatch):
+    monkeypatch.setattr(provide, "_MAX_DOWNLOAD_BYTES", 1_000)
+    with pytest.raises(Unavailable, match="it sent more than 1,000 bytes"):
+        load(tmp_path / "d", f"{mirror.url}/cifar-10-binary.tar.gz")
+
+
 def test_damage_is_named_and_an_import_repairs_it(small, tmp_path):
     folder = provide.import_cifar10(small, tmp_path / "d")
     (folder / "data_batch_3.bin").write_bytes(RECORDS[0].tobytes())

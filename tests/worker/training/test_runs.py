@@ -17,10 +17,10 @@ from hypothesis import strategies as st
 from initlab_shared.errors import Unavailable
 from initlab_shared.specs.datasets import CHECKSUMS
 from initlab_worker.environment import trainer_environment
+from initlab_worker.training.checkpoints import DamagedCheckpoint
 from initlab_worker.training.cpu import backend, kernels
 from initlab_worker.training.hardware import detect
 from initlab_worker.training.learner import Learner
-from initlab_worker.training.trainer import DamagedCheckpoint
 from tests.support import ROOT
 from tests.support.training import (
     assert_same,

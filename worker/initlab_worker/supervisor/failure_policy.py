@@ -50,9 +50,7 @@ class FailurePolicy:
         match failed.cause:
             case "memory" if running > 1:
                 self._slots.count = min(self._slots.count, running - 1)
-                log.warning(
-                    "job=%d ran out of memory; slots now: %d", claim.job_id, self._slots.count
-                )
+                log.warning("job=%d ran out of memory: %d slots", claim.job_id, self._slots.count)
                 return True
             case "memory":
                 # It ran out of memory alone, so fewer slots would not help.

@@ -31,12 +31,7 @@ class TrainerProcess:
         caches = ("TORCHINDUCTOR_CACHE_DIR", "NUMBA_CACHE_DIR")
         cache = dict.fromkeys(caches, str(settings.home / "kernels"))
         # Plug-ins run in the child, so it does not inherit credentials.
-        secret = (
-            "INITLAB_DATABASE_URL",
-            "INITLAB_BROKER_URL",
-            "INITLAB_ARTIFACTS",
-            "INITLAB_TOKEN",
-        )
+        secret = {f"INITLAB_{key}" for key in ("DATABASE_URL", "BROKER_URL", "ARTIFACTS", "TOKEN")}
         inherited = {name: value for name, value in os.environ.items() if name not in secret}
         self._control, theirs = socket.socketpair()
         with theirs:

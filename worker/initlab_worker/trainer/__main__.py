@@ -5,14 +5,13 @@ import os
 import signal
 import sys
 import threading
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
 from initlab_shared.errors import Unavailable
 from initlab_shared.logs import configure_logging
 from initlab_shared.settings import Settings
-from initlab_shared.versions import NUMERICS
-from initlab_worker.messages import DeviceInfo
 
 
 def main() -> None:
@@ -29,17 +28,8 @@ def main() -> None:
     gc.freeze()
     gc.enable()
     settings = Settings()
-    device = hardware.detect(settings.device)
-    device_info = DeviceInfo(
-        device.device,
-        device.name,
-        device.native_bf16,
-        device.memory_bytes,
-        device.torch_version,
-        NUMERICS,
-        plugins.discover(),
-    )
-    trainer = Trainer(device.device, lambda name: load_dataset(name, settings))
+    device_info = replace(hardware.detect(settings.device), plugins=plugins.discover())
+    trainer = Trainer(device_info.device, lambda name: load_dataset(name, settings))
     supervisor = Connection(os.dup(sys.stdin.fileno()))
     try:
         while True:

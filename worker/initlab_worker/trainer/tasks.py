@@ -27,7 +27,8 @@ from initlab_worker.messages import (
     Train,
     Trained,
 )
-from initlab_worker.training.trainer import DamagedCheckpoint, Trainer
+from initlab_worker.training.checkpoints import DamagedCheckpoint
+from initlab_worker.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ def load_dataset(name: DatasetName, settings: Settings) -> Images:
     """Load a dataset. During a download, this thread's task loop keeps sending heartbeats."""
     logged = 0
 
-    def progress(done: int, total: int | None) -> None:
+    def on_bytes(done: int, total: int | None) -> None:
         nonlocal logged
         _thread.task_loop.report(None)
         if done - logged >= 10_000_000:
@@ -55,7 +56,7 @@ def load_dataset(name: DatasetName, settings: Settings) -> Images:
             log.info("CIFAR-10: %d of %s MB", done // 10**6, total // 10**6 if total else "?")
 
     try:
-        return provide.load(name, settings, progress)
+        return provide.load(name, settings, on_bytes)
     except Unavailable as error:
         raise _NoData(str(error)) from error
 
@@ -152,10 +153,5 @@ class TaskLoop:
         from initlab_worker.trainer import weight_sources
         from initlab_worker.training.analysis import analyse
 
-        def downloading() -> None:
-            self.report(None)
-
-        path = task.path
-        if task.spec.source.hub is not None:
-            path = weight_sources.fetch(task.spec.source, downloading)
-        return Analysed(analyse(task.spec, path, lambda done, of: self.report(done / max(of, 1))))
+        path = task.path or weight_sources.fetch(task.spec.source, lambda *_: self.report(None))
+        return Analysed(analyse(task.spec, path, lambda done, n: self.report(done / max(n, 1))))

@@ -1,36 +1,25 @@
 """Detects the device to train on, and recognizes out-of-memory errors."""
 
 import platform
-from dataclasses import dataclass
-from typing import Literal
 
 import torch
 
 from initlab_shared.errors import Unavailable
 from initlab_shared.specs.base import Device
+from initlab_worker.messages import DeviceInfo
 
 
-@dataclass(frozen=True)
-class Hardware:
-    device: Literal["cpu", "gpu"]
-    name: str
-    native_bf16: bool
-    memory_bytes: int
-    """The GPU's memory, and 0 on a CPU."""
-    torch_version: str
-
-
-def detect(device: Device) -> Hardware:
+def detect(device: Device) -> DeviceInfo:
     """`auto` is the first visible GPU, if there is one. Raises `Unavailable` for a missing GPU."""
     version = str(torch.__version__)
     if device != "cpu" and torch.cuda.is_available():
         gpu = torch.cuda.get_device_properties(0)
-        return Hardware("gpu", gpu.name, gpu.major >= 8, gpu.total_memory, version)
+        return DeviceInfo("gpu", gpu.name, gpu.major >= 8, gpu.total_memory, version)
     if device == "gpu":
         raise Unavailable(f"PyTorch {version} sees no CUDA device on this machine.")
     features = torch.cpu.get_capabilities()
     native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
-    return Hardware("cpu", features.get("cpu_name") or platform.machine(), native, 0, version)
+    return DeviceInfo("cpu", features.get("cpu_name") or platform.machine(), native, 0, version)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

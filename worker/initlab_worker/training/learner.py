@@ -35,13 +35,11 @@ class Learner:
         if not isinstance(spec.network, PluginNetwork):
             network.to(memory_format=torch.channels_last)
         self._keys = torch.zeros(spec.recipe.batch_size, dtype=torch.int32, device=data.device)
-        self.optimized_model = with_swaps(
-            network, partial(swap_dropout, self._keys), *swaps
-        ).train()
+        dropout = partial(swap_dropout, self._keys)
+        self.optimized_model = with_swaps(network, dropout, *swaps).train()
         trained = {name: each for name, each in network.named_parameters() if each.requires_grad}
-        self.optimizer = FusedOptimizer(
-            OptimizerConfig.of(spec.recipe), trained, lr_factors(network)
-        )
+        config = OptimizerConfig.of(spec.recipe)
+        self.optimizer = FusedOptimizer(config, trained, lr_factors(network))
         self.totals = torch.zeros(2, dtype=torch.float64, device=data.device)
         """The loss summed over images, and the number correct, since it was last zeroed."""
 

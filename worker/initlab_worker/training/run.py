@@ -39,7 +39,7 @@ class TrainingRun:
     ) -> None:
         self.layers = layers
         self.provenance = provenance
-        self._spec, self._lane, self._splits = spec, runner, splits
+        self._spec, self._runner, self._splits = spec, runner, splits
         self._learner, self._device = runner.learner, runner.learner.data.device
         self._steps = -(-len(splits.train) // spec.recipe.batch_size)
         self._next_epoch = 0
@@ -66,7 +66,7 @@ class TrainingRun:
         def waiting() -> None:
             heartbeat(self._steps if epoch else 0)
 
-        with self._lane.exclusive(waiting):
+        with self._runner.exclusive(waiting):
             diverged = not self._learner.is_finite()
             if not diverged:
                 scores |= self._test(epoch, waiting)
@@ -75,14 +75,13 @@ class TrainingRun:
         return EpochResult(metrics=metrics, layers=layers, findings=findings, diverged=diverged)
 
     def _train(self, epoch: int, heartbeat: Callable[[int], None]) -> dict[str, float]:
-        spec, runner, totals = self._spec, self._lane, self._learner.totals
+        spec, runner, totals = self._spec, self._runner, self._learner.totals
         plan = batch_plan(self._splits.train, spec.recipe, spec.seed, epoch).to(self._device)
         lrs = learning_rates(spec.recipe, epoch, self._steps)
         # Seeds a plug-in's random layers. Not on a GPU, where concurrent runs share the generator.
         if self._device.type == "cpu":
-            torch.default_generator.manual_seed(
-                int(random_bits(spec.seed, epoch, Stream.OTHER, 1)[0])
-            )
+            (seed,) = random_bits(spec.seed, epoch, Stream.OTHER, 1)
+            torch.default_generator.manual_seed(int(seed))
         runner.prepare(plan, lambda: heartbeat(0))
         self.provenance = self.provenance.model_copy(update={"step": runner.description})
         totals.zero_()
@@ -95,9 +94,9 @@ class TrainingRun:
 
     def _test(self, epoch: int, heartbeat: Callable[[], None]) -> dict[str, float]:
         scores: dict[str, float] = {}
-        optimized_model = self._learner.optimized_model
-        mode = evaluating(optimized_model) if epoch else batch_statistics(optimized_model)
-        size = self._lane.test_batch if epoch else UNTRAINED_TEST_BATCH
+        model = self._learner.optimized_model
+        mode = evaluating(model) if epoch else batch_statistics(model)
+        size = self._runner.test_batch if epoch else UNTRAINED_TEST_BATCH
         with mode:
             for name, rows in ("test", self._splits.test), ("validation", self._splits.validation):
                 if len(rows):
@@ -123,7 +122,7 @@ class TrainingRun:
 
     def close(self) -> None:
         """Free the device's memory, even if the caller keeps a reference to the run."""
-        del self._lane, self._learner, self._observer
+        del self._runner, self._learner, self._observer
 
 
 def use_threads(spec: JobSpec, offered: int) -> None:

@@ -16,7 +16,6 @@ from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.networks import PROBE_IMAGES
 from initlab_shared.versions import code_version
 from initlab_worker.training import networks
-from initlab_worker.training.checkpoints import DamagedCheckpoint
 from initlab_worker.training.cpu.backend import CpuBackend
 from initlab_worker.training.data import DeviceDataset
 from initlab_worker.training.gpu.backend import GpuBackend
@@ -24,8 +23,6 @@ from initlab_worker.training.hardware import detect, is_out_of_memory
 from initlab_worker.training.initializers import initialize_job
 from initlab_worker.training.run import TrainingRun, use_threads
 from initlab_worker.training.step_runner import StepRunner
-
-__all__ = ["DamagedCheckpoint", "Trainer", "TrainingRun"]
 
 
 class Trainer:
@@ -37,10 +34,10 @@ class Trainer:
     def __init__(
         self, device: Literal["cpu", "gpu"], load: Callable[[DatasetName], Images]
     ) -> None:
-        self._hardware = detect(device)
+        self._device_info = detect(device)
         self._backend: CpuBackend | GpuBackend = CpuBackend()
         if device == "gpu":
-            self._backend = GpuBackend(torch.device("cuda", 0), self._hardware.memory_bytes)
+            self._backend = GpuBackend(torch.device("cuda", 0), self._device_info.memory_bytes)
         self._load = load
         self._datasets: dict[DatasetName, DeviceDataset] = {}
         self._loading = threading.Lock()
@@ -71,7 +68,7 @@ class Trainer:
                 raise
             traceback.clear_frames(error.__traceback__)
             self._backend.free_memory()
-            raise MemoryError(f"{self._hardware.name} ran out of memory.") from error
+            raise MemoryError(f"{self._device_info.device_name} ran out of memory.") from error
 
     @contextmanager
     def _initialized(
@@ -94,8 +91,8 @@ class Trainer:
     def _provenance(self, spec: JobSpec, runner: StepRunner) -> Provenance:
         return Provenance(
             code_version=code_version(),
-            torch_version=self._hardware.torch_version,
-            device=self._hardware.name,
+            torch_version=self._device_info.torch_version,
+            device=self._device_info.device_name,
             precision="bf16" if spec.precision == "bf16" else "fp32",
             dataset_checksum=runner.learner.data.checksum,
             step=runner.description,

@@ -1,4 +1,4 @@
-"""Weights from the Hub and from torchvision: the real ResNet-18, and a local stand-in for both."""
+"""Weights from the Hub and from torchvision: the real ResNet-18, and a local server for both."""
 
 import hashlib
 import io
@@ -153,7 +153,8 @@ def checkpoint(host, monkeypatch):
 
 
 def from_torchvision(name, on_progress=quiet):
-    return analyse(AnalysisSpec(source={"torchvision": name}), None, on_progress)
+    spec = AnalysisSpec(source={"torchvision": name})
+    return analyse(spec, fetch(spec.source, on_progress), quiet)
 
 
 def test_a_torchvision_model_is_downloaded_once_and_keeps_its_order(host, checkpoint):

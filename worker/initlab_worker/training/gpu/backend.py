@@ -65,13 +65,8 @@ class GpuBackend:
     ) -> Iterator[StepRunner]:
         """A runner that holds the network's weights, with its stream current in this thread."""
         compiled = self._worth_compiling(spec, similar_queued)
-        graphs = (
-            spec.dataset.name,
-            _train_size(spec),
-            OptimizerConfig.of(spec.recipe),
-            spec.deterministic,
-        )
-        key = _compile_key(spec), graphs, compiled
+        graph_key = spec.dataset.name, _train_size(spec), OptimizerConfig.of(spec.recipe)
+        key = _compile_key(spec), graph_key, spec.deterministic, compiled
         cached = self._take_cached(key) or self._new(key, network, spec, data, compiled)
         try:
             with self._cuda.stream(cached.stream):
@@ -121,9 +116,8 @@ class GpuBackend:
             stream = self._streams.pop()
         try:
             with self._cuda.stream(stream):
-                runner = GpuStepRunner(
-                    Learner(network, spec, data), spec, self._gpu_lock, compiled=compiled
-                )
+                learner = Learner(network, spec, data)
+                runner = GpuStepRunner(learner, spec, self._gpu_lock, compiled=compiled)
         except BaseException:
             self._streams.append(stream)
             raise

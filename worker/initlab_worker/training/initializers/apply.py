@@ -98,9 +98,8 @@ def _reset_others(network: nn.Module, seed: int) -> None:
 
 
 def _default_weight(layer: WeightLayer) -> Drawn:
-    rule, std = initialize_layer(
-        _DEFAULT, replace(layer)
-    )  # The copy leaves the layer's stream unused.
+    """Fills a copy of `layer`, so that its own generator stays unused for the initializer."""
+    rule, std = initialize_layer(_DEFAULT, replace(layer))
     return Drawn(f"PyTorch's default: {rule}", std)
 
 
