@@ -29,7 +29,7 @@ test: lint
 
 # tests/support/slow.py says which tests are slow.
 test-quick: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow' --quiet
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet -m 'not slow' --hypothesis-profile brief
 
 # Passwords for docker compose. They are hexadecimal because they go into URLs.
 .env:

@@ -9,6 +9,7 @@ from tests.support.slow import slow_among
 pytest_plugins = [f"tests.support.{name}" for name in ("data", "servers", "stack", "api")]
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile("brief", settings.get_profile("quick"), max_examples=10)
 settings.load_profile("quick")
 
 

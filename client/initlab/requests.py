@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from initlab.aliases import Json
 from initlab.errors import Invalid, TooLarge
@@ -117,12 +117,13 @@ def _put(container: Any, path: list[str], value: Any) -> Any:
 
 
 def read(path: Path) -> Json:
-    """One request, from a YAML or JSON file."""
     with path.open("rb") as file:
-        return parse_request(file.read(limits.BODY_BYTES + 1), str(path))
+        return parse_request(file, str(path))
 
 
-def parse_request(content: bytes, where: str) -> Json:
+def parse_request(file: IO[bytes], where: str) -> Json:
+    """One request, from a YAML or JSON file."""
+    content = file.read(limits.BODY_BYTES + 1)
     if len(content) > limits.BODY_BYTES:
         raise TooLarge(f"{where} is past the limit of {limits.BODY_BYTES >> 20} MiB.")
     request = parse_value(content, where)

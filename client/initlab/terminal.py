@@ -49,32 +49,30 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> "Table":
     return made
 
 
-def served_table(columns: list[Json], rows: list[list[str]]) -> Iterator["Text | Table"]:
+def served_table(columns: list[Json], rows: list[list[str]]) -> list["Text | Table"]:
     """A table that the service has formatted, after an empty line and without its groups' column.
 
     If it is too wide for the terminal, its headings wrap. If it still is, it is split in two.
     """
+
+    def part(indices: list[int], heading_width: int = len("Difference")) -> "Table":
+        titles = (textwrap.fill(columns[i]["title"], heading_width) for i in indices)
+        marks = (">" * (columns[i]["kind"] == "number") for i in indices)
+        cells = ([row[i].replace("−", "-") for i in indices] for row in rows)
+        return table([title + mark for title, mark in zip(titles, marks, strict=True)], cells)
+
+    first, *rest = shown = [i for i, column in enumerate(columns) if column["kind"] != "group"]
+    for whole in (part(shown, _UNBOUNDED), part(shown)):
+        if not _too_wide(whole):
+            return [line(), whole]
+    half = len(rest) // 2
+    return [line(), part([first, *rest[:half]]), line(), part([first, *rest[half:]])]
+
+
+def _too_wide(table: "Table") -> bool:
     from rich.console import Console
 
-    def part(indices: list[int], heading_width: int) -> "Table":
-        headings = [
-            textwrap.fill(columns[i]["title"], heading_width)
-            + ">" * (columns[i]["kind"] == "number")
-            for i in indices
-        ]
-        return table(headings, ([row[i].replace("−", "-") for i in indices] for row in rows))
-
     output = Console()
-    first, *rest = [i for i, column in enumerate(columns) if column["kind"] != "group"]
-    parts = [part([first, *rest], _UNBOUNDED)]
-    for split in ([rest], [rest[: len(rest) // 2], rest[len(rest) // 2 :]]):
-        if _too_wide(parts[0], output):
-            parts = [part([first, *indices], len("Difference")) for indices in split]
-    for each in parts:
-        yield from (line(), each)
-
-
-def _too_wide(table: "Table", output: "Console") -> bool:
     return output.is_terminal and _wide().measure(table).maximum > output.width
 
 
@@ -87,7 +85,7 @@ def show(*parts: "Text | Table") -> None:
     if not output.is_terminal:
         return print(as_text(parts))
     for part in parts:
-        if isinstance(part, Table) and _too_wide(part, output):
+        if isinstance(part, Table) and _too_wide(part):
             part.padding = 0
         output.print(part)
     return None

@@ -81,6 +81,7 @@ def test_a_bad_setting_is_one_line_that_names_it(tmp_path, command):
     assert line.startswith("INITLAB_SLOTS: Input should be greater")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stack", ["sqlite"], indirect=True)
 def test_alive_needs_a_worker_on_this_host_that_takes_jobs(stack):
     Hand(stack.database, host="elsewhere")

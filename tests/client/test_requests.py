@@ -1,5 +1,6 @@
 """Request files and overrides, before anything is sent."""
 
+import io
 import json
 
 import numpy as np
@@ -21,7 +22,8 @@ TEXT = "name: Größe\nnetwork: mlp  # small\nrecipe:\n  lr: 1e-3\ntags: [2027-0
 
 
 def parse(text):
-    return requests.parse_request(text if isinstance(text, bytes) else text.encode(), "f.yaml")
+    content = text if isinstance(text, bytes) else text.encode()
+    return requests.parse_request(io.BytesIO(content), "f.yaml")
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)

@@ -5,6 +5,7 @@ import math
 import re
 from collections import defaultdict
 from functools import cache
+from pathlib import Path
 
 from tests.support import ROOT
 
@@ -27,7 +28,7 @@ def is_slow(item):
     """Whether it tests the whole service, or needs a server, CIFAR-10, a process or a trainer."""
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
     # A parameter such as "postgres" names a fixture that is requested while the test runs.
-    texts = " ".join(value for value in parameters if isinstance(value, str))
+    texts = " ".join(str(value) for value in parameters if isinstance(value, str | Path))
     fixtures = {*item.fixturenames, *re.findall(r"\w+", texts)}
     functions = [item.function, *filter(callable, map(vars(item.module).get, fixtures))]
     return bool(

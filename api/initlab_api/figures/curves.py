@@ -39,9 +39,9 @@ def _mean_curves(study: Study, score: str, differences: bool) -> Vega:
     columns, width = chart.grid(len(data), min_width=250)
     colours = chart.colours("arm", study.labels, (row["arm"] for _, rows in data for row in rows))
     names = {"transform": [chart.lookup("arm", study.labels)]}
-    may_be_log = score.endswith("loss") and not differences
+    is_loss = score.endswith("loss")
     panels = [
-        (group.label, _panel(chart, rows, colours, axis, width, may_be_log, differences) | names)
+        (group.label, _panel(chart, rows, colours, axis, width, is_loss, differences) | names)
         for group, rows in data
     ]
     return chart.finish(title, caption, chart.titled_panels(panels, columns))
@@ -66,16 +66,10 @@ def _rows(study: Study, group: GroupCurves, score: str, differences: bool) -> li
 
 
 def _panel(
-    chart: Chart,
-    rows: list[Vega],
-    colours: Vega,
-    axis: str,
-    width: int,
-    may_be_log: bool,
-    zero: bool,
+    chart: Chart, rows: list[Vega], colours: Vega, axis: str, width: int, is_loss: bool, zero: bool
 ) -> Vega:
     present = [row for row in rows if row["value"] is not None]
-    log = may_be_log and lines.needs_log_scale([row["value"] for row in present])
+    log = is_loss and not zero and lines.needs_log_scale([row["value"] for row in present])
     rows = lines.for_log_scale(rows) if log else rows
     epochs = [row["epoch"] for row in present]
     x = lines.integer_axis("epoch", "Epoch", min(epochs), max(epochs), width)

@@ -98,9 +98,8 @@ def _groups(
 
 def _panel(chart: Chart, labels: list[str], rows: list[Row], unit: Unit, x: Vega) -> Vega:
     narrow = chart.options.width < _NARROW
-    margin = min(
-        chart.options.width * 0.27, max(len(row.arm.label) for row in rows) * CHARACTER_WIDTH
-    )
+    label_width = max(len(row.arm.label) for row in rows) * CHARACTER_WIDTH
+    margin = min(chart.options.width * 0.27, label_width)
     width = round(chart.options.width - 24 - (0 if narrow else margin + _NOTE_WIDTH))
     room = width - _NOTE_WIDTH if narrow else margin + CHARACTER_WIDTH
     means, dots = _data(labels, rows, unit, room, spread=0.26 if narrow else 0.44)

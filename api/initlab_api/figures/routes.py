@@ -65,9 +65,7 @@ def _add_routes(subject: Subject) -> None:
         figure = await run_in_threadpool(build, database, id, asked, subject.figures[name])
         if format == "json":
             return reply(figure)
-        headers = _disposition(f"{noun}-{id}-{name}.{format}") | (
-            _NO_SCRIPTS if format == "svg" else {}
-        )
+        headers = _disposition(noun, id, name, format) | (_NO_SCRIPTS if format == "svg" else {})
         return Response(await RENDERER.render(format, figure), 200, headers, _IMAGE_TYPES[format])
 
     @router.get(
@@ -87,7 +85,7 @@ def _add_routes(subject: Subject) -> None:
         table = build(database, id, asked, subject.tables[name])
         if format == "json":
             return reply(table)
-        headers = _disposition(f"{noun}-{id}-{name}.{format}")
+        headers = _disposition(noun, id, name, format)
         return Response(_WRITERS[format](table), 200, headers, _TEXT_TYPES[format])
 
 
@@ -111,8 +109,8 @@ def _documented(media_types: dict[str, str]) -> dict[int | str, Any]:
     return {200: {"content": {media_type: {} for media_type in media_types.values()}}}
 
 
-def _disposition(file: str) -> dict[str, str]:
-    return {"Content-Disposition": f'inline; filename="{file}"'}
+def _disposition(noun: str, id: int, name: str, format: str) -> dict[str, str]:
+    return {"Content-Disposition": f'inline; filename="{noun}-{id}-{name}.{format}"'}
 
 
 for _subject in SUBJECTS:

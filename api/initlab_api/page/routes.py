@@ -1,6 +1,6 @@
 """The page's addresses. They hold no data, so they need no token."""
 
-from pathlib import PurePosixPath
+from mimetypes import guess_type
 
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
@@ -27,12 +27,6 @@ _VIEWS = (
     "/analyses/{id:int}",
     "/workers",
 )
-_MEDIA_TYPES = {
-    ".js": "text/javascript",
-    ".css": "text/css",
-    ".json": "application/json",
-    ".svg": "image/svg+xml",
-}
 
 
 async def get_page() -> Response:
@@ -51,4 +45,4 @@ async def get_asset(release: str, name: str, service: ServiceDep) -> Response:
     if release != assets().release or name not in assets().files:
         raise NotFound("This release of the page has no such file. Reload the page.")
     headers = {"Cache-Control": "max-age=31536000, immutable"}
-    return Response(assets().files[name], 200, headers, _MEDIA_TYPES[PurePosixPath(name).suffix])
+    return Response(assets().files[name], 200, headers, guess_type(name)[0])

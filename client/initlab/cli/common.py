@@ -94,4 +94,3 @@ def given(options: Json) -> Json:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the reply as JSON.")
-filters_argument = click.argument("filters", nargs=-1, metavar="[NAME=VALUE]...")

@@ -8,16 +8,7 @@ import click
 from initlab import references, terminal
 from initlab.aliases import Json
 from initlab.cli import describing
-from initlab.cli.common import (
-    connect,
-    filters_argument,
-    given,
-    json_option,
-    print_json,
-    query_of,
-    remark,
-    say,
-)
+from initlab.cli.common import connect, given, json_option, print_json, query_of, remark, say
 from initlab.cli.describing import formatted, local_time
 from initlab.errors import Invalid
 
@@ -27,6 +18,7 @@ _JOB_HEADINGS = (
     *("name", "owner"),
 )
 
+_filters = click.argument("filters", nargs=-1, metavar="[NAME=VALUE]...")
 _limit = click.option(
     "--limit", default=30, show_default=True, type=click.IntRange(0), help="0 lists all."
 )
@@ -77,7 +69,7 @@ def show(id: str, layers: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@filters_argument
+@_filters
 @click.option("--sort", help="A filter's name. A leading - sorts in descending order.")
 @click.option("--analyses", is_flag=True, help="List analyses instead.")
 @_limit
@@ -99,7 +91,7 @@ def jobs(
 
 
 @click.command()
-@filters_argument
+@_filters
 @_limit
 @json_option
 def experiments(filters: tuple[str, ...], limit: int, as_json: bool) -> None:
@@ -108,13 +100,8 @@ def experiments(filters: tuple[str, ...], limit: int, as_json: bool) -> None:
     def row(item: Json) -> tuple[object, ...]:
         progress = item["progress"]
         done = f"{progress['fraction']:.0%} of {progress['total']}"
-        about = (
-            item["name"],
-            ", ".join(item["labels"]),
-            item["owner"],
-            local_time(item["created_at"]),
-        )
-        return f"e{item['id']}", item["state"], done, *about
+        arms, created = ", ".join(item["labels"]), local_time(item["created_at"])
+        return f"e{item['id']}", item["state"], done, item["name"], arms, item["owner"], created
 
     headings = ("id>", "state", "jobs>", "name", "arms", "owner", "created")
     _list(_search("/v1/experiments", query_of(filters), limit), as_json, headings, row)

@@ -15,7 +15,6 @@ from initlab.cli import following
 from initlab.cli.common import connect, given, json_option, split_pair
 from initlab.cli.following import WaitOptions
 from initlab.references import COLLECTIONS
-from initlab_shared import limits
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -94,9 +93,7 @@ def submit(
       initlab submit -n resnet32 -i he_normal -i nspl:alpha=2 --epochs 1
       initlab submit study.yaml --seeds 3 --set recipe.weight_decay=1e-4
     """
-    request = {}
-    if file:
-        request = requests.parse_request(file.read(limits.BODY_BYTES + 1), _name_of(file))
+    request = requests.parse_request(file, _name_of(file)) if file else {}
     overrides = _values(flags) | {
         path: requests.parse_value(text, f"--set {path}") for path, text in map(split_pair, others)
     }

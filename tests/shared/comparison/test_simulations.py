@@ -11,6 +11,8 @@ from initlab_shared.comparison.samples import Sample
 from initlab_shared.comparison.scale import scale_gap, scale_of
 from initlab_shared.comparison.verdicts import Rules, judge, outlook
 
+pytestmark = pytest.mark.slow
+
 STUDIES = 2000
 SLACK = 3 * (0.05 * 0.95 / STUDIES) ** 0.5
 NOISE = 0.004
@@ -70,7 +72,6 @@ NO_DIFFERENCE = {
 
 
 @pytest.mark.parametrize("name", NO_DIFFERENCE)
-@pytest.mark.slow
 def test_at_most_one_study_in_twenty_gets_a_false_verdict(rng, name):
     assert 0.005 < rate(name, lambda: claims(NO_DIFFERENCE[name](rng))) < 0.05 + SLACK
 

@@ -32,6 +32,8 @@ export function ago(time) {
   return unit ? RELATIVE.format(-Math.floor(seconds / size), unit) : "just now";
 }
 
+export const networksOf = ({ grid }) => [...new Set(grid.networks.map((n) => n.name))].join(", ");
+
 export const sourceOf = ({ spec: { source } }) =>
   source.hub ??
   source.torchvision ??

@@ -4,8 +4,8 @@ import { h } from "../dom.js";
 import { count, percent, significant } from "../format.js";
 import { badge, bar, when } from "./widgets.js";
 
-const stateOf = (work) =>
-  h("div.state", badge(work.state), work.state === "running" && bar(work.progress));
+export const stateCell = (state, progress) =>
+  h("div.state", badge(state), state === "running" && bar(progress));
 
 export const JOB_COLUMNS = {
   job: {
@@ -15,7 +15,7 @@ export const JOB_COLUMNS = {
   name: { title: "Name", kind: "prose", cell: (job) => job.name },
   network: { title: "Network", cell: (job) => job.spec.network.name },
   seed: { title: "Seed", kind: "number", cell: (job) => job.spec.seed },
-  state: { title: "State", cell: stateOf },
+  state: { title: "State", cell: (work) => stateCell(work.state, work.progress) },
   epoch: {
     title: "Epoch",
     kind: "number",

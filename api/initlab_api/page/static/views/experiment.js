@@ -2,7 +2,7 @@
 
 import { address, get } from "../api.js";
 import { changes, h, patch } from "../dom.js";
-import { count } from "../format.js";
+import { count, networksOf } from "../format.js";
 import { isActive, poll } from "../live.js";
 import { go, parameter, parameters } from "../navigation.js";
 import { figure, updateAll } from "../parts/figure.js";
@@ -99,7 +99,7 @@ function heading(experiment, me) {
     above: [h("a", { href: "/experiments" }, "Experiments"), ` / ${id}`],
     about: [
       badge(experiment.state),
-      [...new Set(grid.networks.map((network) => network.name))].join(", "),
+      networksOf(experiment),
       `${grid.dataset.name}, ${count(grid.dataset.train_size, "image")}`,
       `${count(experiment.labels.length, "arm")} × ${count(grid.seeds.length, "seed")}`,
       runs,

@@ -2,12 +2,11 @@
 
 import { address, token } from "../api.js";
 import { h } from "../dom.js";
-import { count } from "../format.js";
-import { isActive } from "../live.js";
+import { count, networksOf } from "../format.js";
 import { choice, entry } from "../parts/controls.js";
-import { JOB_COLUMNS } from "../parts/job-columns.js";
+import { JOB_COLUMNS, stateCell } from "../parts/job-columns.js";
 import { listing } from "../parts/listing.js";
-import { badge, bar, curl, pageTitle, tags } from "../parts/widgets.js";
+import { curl, pageTitle, tags } from "../parts/widgets.js";
 
 const FIRST = {
   name: "First look",
@@ -32,15 +31,8 @@ const COLUMNS = [
       ),
     ],
   },
-  {
-    title: "Networks",
-    cell: ({ grid }) => [...new Set(grid.networks.map((each) => each.name))].join(", "),
-  },
-  {
-    title: "State",
-    cell: (each) =>
-      h("div.state", badge(each.state), isActive(each) && bar(each.progress.fraction)),
-  },
+  { title: "Networks", cell: networksOf },
+  { title: "State", cell: (each) => stateCell(each.state, each.progress.fraction) },
   {
     title: "Runs",
     cell: ({ progress }) => [
