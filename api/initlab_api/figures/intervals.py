@@ -119,12 +119,12 @@ def _panel(chart: Chart, labels: list[str], rows: list[Row], unit: Unit, x: Vega
             | {"tooltip": tooltip(name="Arm", seed_name="Seed", value="Value")},
         },
         {
-            "mark": {"type": "rule", "strokeWidth": 2, "color": chart.theme.foreground},
+            "mark": {"type": "rule", "strokeWidth": 2, "color": chart.theme.text},
             "encoding": {"x": x | {"field": "low"}, "x2": {"field": "high"}, "tooltip": summary},
         },
         {
             "mark": {"type": "point", "shape": "diamond", "size": 150, "opacity": 1}
-            | {"stroke": chart.theme.foreground, "strokeWidth": 1.5},
+            | {"stroke": chart.theme.text, "strokeWidth": 1.5},
             "encoding": {"x": x, "fill": colours, "tooltip": summary},
         },
         *_row_labels(narrow, width, chart.theme.background),

@@ -35,20 +35,16 @@ _STATISTICS = {
 @dataclass(frozen=True)
 class Theme:
     background: str
-    foreground: str
+    text: str
     muted: str
     border: str
     grid: str
 
     def config(self) -> Vega:
         label = {"labelColor": self.muted, "labelFontSize": 11}
-        guide = label | {
-            "titleColor": self.foreground,
-            "titleFontSize": 12,
-            "titleFontWeight": "normal",
-        }
+        guide = label | {"titleColor": self.text, "titleFontSize": 12, "titleFontWeight": "normal"}
         lines = {"domainColor": self.border, "tickColor": self.border, "gridColor": self.grid}
-        legible = {"labelColor": self.foreground, "labelFontSize": 12, "labelLimit": 0}
+        legible = {"labelColor": self.text, "labelFontSize": 12, "labelLimit": 0}
         return {
             "font": FONT,
             "background": self.background,
@@ -58,8 +54,8 @@ class Theme:
             "axis": guide | lines | {"titlePadding": 8, "tickSize": 4, "labelPadding": 3},
             "legend": guide | legible | {"orient": "top", "columnPadding": 18, "offset": 14},
             "header": legible | {"labelFontWeight": "bold", "labelPadding": 4},
-            "title": {"color": self.foreground, "subtitleColor": self.muted, "anchor": "start"},
-            "text": {"color": self.foreground, "fontSize": 12},
+            "title": {"color": self.text, "subtitleColor": self.muted, "anchor": "start"},
+            "text": {"color": self.text, "fontSize": 12},
         }
 
 
