@@ -11,7 +11,7 @@ from tests.support import ROOT
 
 SLOW_FIXTURES = {"browser", "data_dir", "live", "postgres"}
 SLOW_CALLS = {"Trainer", "TrainerProcess", "start_api", "start_worker", "subprocess"}
-QUICK_CASES = 4
+QUICK_CASES = 2
 
 
 def slow_among(items):
