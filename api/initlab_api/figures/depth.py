@@ -104,7 +104,7 @@ def _colour_scale(chart: Chart, statistic: str, values: list[float]) -> Vega:
 
 
 def _rows(study: Study, group: GroupLayers, statistic: str) -> tuple[list[str], list[Vega]]:
-    """The names of the conv and linear layers, and a row for each arm, epoch and layer."""
+    """The names of the weight matrices, and a row for each arm, epoch and layer."""
     positions = [index for index, kind in enumerate(group.kinds) if kind != "norm"]
     rows = [
         {"arm": study.labels.index(arm.label), "epoch": epoch, "depth": depth, "value": value}

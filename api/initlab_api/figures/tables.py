@@ -8,7 +8,7 @@ from initlab_api.figures.trained import Trained
 from initlab_shared.comparison.formatting import MISSING, fixed, significant, unit_of
 from initlab_shared.comparison.table import comparison_table
 from initlab_shared.schemas.figures import Column, Table
-from initlab_shared.schemas.results import SCORES
+from initlab_shared.schemas.results import MATRIX_KINDS, SCORES
 from initlab_shared.store.search import measurements
 
 _TEXT_COLUMNS = ("Layer", "Kind", "Tail")
@@ -28,13 +28,13 @@ def weights(study: Study) -> Table:
     label, group = study.first_group()
     run = next((run for arm in group.arms for run in arm.runs if run.has_epochs), None)
     found = measurements.layers(study.db, run.job_id, range(1), ()) if run else []
-    layers = [layer for layer in found if layer["kind"] != "norm"]
+    layers = [layer for layer in found if layer["kind"] in MATRIX_KINDS]
     rows = [
         [each["layer"], each["kind"], *(f"{each[n]:,}" for n in ("fan_in", "fan_out", "count"))]
         for each in layers
     ]
     total = sum(layer["count"] for layer in layers)
-    caption = f"The conv and linear layers of {label}: {total:,} weights, without biases."
+    caption = f"The weight matrices of {label}: {total:,} weights, without biases."
     return _table(caption, ["Layer", "Kind", "Fan-in", "Fan-out", "Weights"], rows)
 
 

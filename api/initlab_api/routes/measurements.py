@@ -1,6 +1,6 @@
 """Jobs' epochs, layers and curves."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Query, Response
 
@@ -10,7 +10,7 @@ from initlab_shared.errors import Invalid, NotFound, unknown
 from initlab_shared.schemas.base import Page
 from initlab_shared.schemas.jobs import CURVES, Curves, LayerAtEpoch
 from initlab_shared.schemas.questions import COMMA_SEPARATED, EpochNumber
-from initlab_shared.schemas.results import ACTIVE, Epoch
+from initlab_shared.schemas.results import ACTIVE, Epoch, LayerKind
 from initlab_shared.store.db.tables import jobs
 from initlab_shared.store.search import listing, measurements
 from initlab_shared.store.search.paging import page
@@ -27,7 +27,7 @@ def some_of(names: tuple[str, ...], description: str) -> Any:
 
 
 Statistics = some_of(measurements.LAYER_STATISTICS, "The statistics to give. By default, all.")
-Kinds = some_of(("conv", "linear", "norm"), "Only layers of these kinds.")
+Kinds = some_of(get_args(LayerKind), "Only layers of these kinds.")
 Metrics = some_of(CURVES, "The curves to give. By default, all.")
 
 

@@ -85,10 +85,11 @@ def layer_statistics(
 
 
 def layers(db: Connection, runs: Sequence[Run]) -> list[LayerSize]:
-    """The layers of the network that these runs share. Empty until one of them has started."""
+    """The measured layers of the network that these runs share. Empty until one has started."""
     started = next((run.job_id for run in runs if run.has_epochs), None)
     table = tables.layers.c
     query = select(*table["layer", "kind", "count"]).where(table.job_id == started)
+    query = query.where(table.kind != "other")
     return [LayerSize(*row) for row in db.execute(query.order_by(table.position))]
 
 

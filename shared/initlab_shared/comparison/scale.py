@@ -18,7 +18,7 @@ _STANDARD_ERRORS = 4
 @dataclass(frozen=True)
 class Scale:
     std: Floats
-    """Of each conv and linear layer, averaged over seeds."""
+    """Of each weight matrix, averaged over seeds."""
     noise: Floats
     """The standard error of its logarithm."""
 

@@ -13,6 +13,9 @@ State = Literal["queued", "running", "succeeded", "diverged", "failed", "cancell
 ACTIVE: tuple[State, ...] = ("queued", "running")
 WITH_RESULT: tuple[State, ...] = ("succeeded", "diverged")
 
+LayerKind = Literal["conv", "linear", "recurrent", "embedding", "norm", "other"]
+MATRIX_KINDS: tuple[LayerKind, ...] = ("conv", "linear", "recurrent", "embedding")
+
 
 class Scores(Record):
     train_loss: FiniteFloat = None
@@ -47,15 +50,17 @@ class Layer(Record, extra="forbid"):
     """What stays the same about a weight layer throughout a run."""
 
     layer: str
-    """The module's name in the network."""
-    kind: Literal["conv", "linear", "norm"]
-    """For `norm`, the weights are the layer's scales."""
+    """The module's name in the network. Where a module holds several matrices, such as attention's
+    query, key and value, the matrix's name follows."""
+    kind: LayerKind
+    """For `norm`, the weights are the layer's scales. `other` is any remaining parameter, such as
+    a class token: these come last, and have no statistics."""
     count: int
     """Number of weights, without biases."""
     fan_in: int | None = None
-    """Inputs to one unit. Null for norm layers."""
+    """Inputs to one unit. Null for `norm` and `other`."""
     fan_out: int | None = None
-    """Outputs that one input reaches. Null for norm layers."""
+    """Outputs that one input reaches. Null for `norm` and `other`."""
     rule: str
     """The rule that initialized the weights."""
     expected_std: FiniteFloat = None
@@ -139,7 +144,7 @@ class Finding(Record):
 
 
 class EpochResult(Record):
-    """All that a run reports after an epoch. `layers` is in the order of the run's layers."""
+    """All that a run reports after an epoch. `layers` follows the run's measured layers."""
 
     metrics: Epoch
     layers: list[LayerStatistics]

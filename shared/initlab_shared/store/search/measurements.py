@@ -1,7 +1,7 @@
 """Reading epochs and layer statistics."""
 
 from collections.abc import Sequence
-from itertools import groupby, repeat
+from itertools import chain, groupby, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -54,8 +54,8 @@ def layers(
     )
     views = []
     for epoch, *arrays in db.execute(query.order_by(table.c.epoch)).all():
-        # A statistic that is newer than the row has no array.
-        columns = (array or repeat(None) for array in arrays)
+        # A statistic that is newer than the row has no array, and arrays end before `other` layers.
+        columns = (chain(array or (), repeat(None)) for array in arrays)
         for layer, *values in zip(constant, *columns, strict=False):
             view = {"epoch": epoch, **layer}
             view.update(zip(statistics, values, strict=True))
@@ -71,7 +71,7 @@ def _restore_types(views: list[View], statistics: Sequence[str]) -> None:
             view["distinct_units"] = view["distinct_units"] and int(view["distinct_units"])
     if "histogram" in statistics:
         for view in views:
-            view["histogram"] = view["histogram"] if any(view["histogram"]) else None
+            view["histogram"] = view["histogram"] if any(view["histogram"] or ()) else None
 
 
 def _epoch_rows(
