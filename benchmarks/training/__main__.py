@@ -1,8 +1,9 @@
 """Print one of the training benchmarks as a Markdown table."""
 
 import argparse
+from pathlib import Path
 
-from benchmarks.training import costs, precision, speed
+from benchmarks.training import costs, noise, precision, speed
 from benchmarks.training.workload import Workload
 from initlab_worker.supervisor.capacity import cores
 from initlab_worker.training.hardware import detect
@@ -13,11 +14,12 @@ _REPORTS = {
     "latency": costs.latency,
     "memory": costs.memory,
     "precision": precision.report,
+    "noise": noise.report,
 }
 _SIZES = {
     "cpu": {"speed": (10_000, 2, cores()), "overhead": (5_000, 1, 1), "precision": (5_000, 1, 6)},
     "gpu": {"speed": (50_000, 30, 18), "overhead": (50_000, 20, 1), "precision": (50_000, 10, 10)},
-    "any": {"latency": (500, 1, 5), "memory": (100, 1, 200)},
+    "any": {"latency": (500, 1, 5), "memory": (100, 1, 200), "noise": (50_000, 1, 8)},
 }
 """Training images, epochs and runs, unless given."""
 
@@ -30,9 +32,12 @@ def main() -> None:
     parser.add_argument("--networks", nargs="+", default=["resnet32", "alexnet"])
     parser.add_argument("--precisions", nargs="+", choices=["bf16", "fp32"], default=["bf16"])
     parser.add_argument("--train-size", type=int)
+    parser.add_argument("--test-size", type=int)
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--runs", type=int, help="jobs in a study, seeds, or jobs in all")
     parser.add_argument("--alone", action="store_true", help="for speed, also time a lone job")
+    parser.add_argument("--initializers", nargs="+", default=["he_normal"], help="for noise")
+    parser.add_argument("--results", type=Path, help="for noise, a file of runs to go on from")
     options = parser.parse_args()
 
     hardware = detect(options.device)
@@ -44,7 +49,8 @@ def main() -> None:
         f"{options.dataset}, {size:,} training images, epochs {epochs}, runs {options.runs}.\n"
     )
     works = [
-        Workload(name, options.dataset, size, epochs, hardware.device) for name in options.networks
+        Workload(name, options.dataset, size, epochs, hardware.device, options.test_size)
+        for name in options.networks
     ]
     _REPORTS[options.report](works, options)
 

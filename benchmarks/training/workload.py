@@ -14,13 +14,14 @@ from initlab_worker.training.networks import build
 
 @dataclass(frozen=True)
 class Workload:
-    """One run of the paper's recipe. The test set is a fifth of the training set, as in full."""
+    """One run of the paper's recipe. By default the test set is a fifth of the training set."""
 
     network: str
     dataset: str
     train_size: int
     epochs: int
     device: str
+    test_size: int | None = None
 
     @property
     def initializer(self) -> dict[str, str]:
@@ -30,7 +31,8 @@ class Workload:
 
     def request(self, precision: str) -> dict[str, Any]:
         """The fields that a job and an experiment share."""
-        sizes = {"train_size": self.train_size, "test_size": max(10, self.train_size // 5)}
+        test_size = self.test_size or max(10, self.train_size // 5)
+        sizes = {"train_size": self.train_size, "test_size": test_size}
         return {
             "dataset": {"name": self.dataset, **sizes},
             "recipe": {"epochs": self.epochs},
@@ -38,9 +40,12 @@ class Workload:
             "device": self.device,
         }
 
-    def spec(self) -> JobSpec:
-        run = {"network": self.network, "initializer": self.initializer}
-        return JobRequest.model_validate(run | self.request("fp32")).spec()
+    def spec(
+        self, initializer: str = "he_normal", seed: int = 0, precision: str = "fp32"
+    ) -> JobSpec:
+        options = self.initializer | {"name": initializer}
+        run = {"network": self.network, "initializer": options, "seed": seed}
+        return JobRequest.model_validate(run | self.request(precision)).spec()
 
     @property
     def torch_device(self) -> torch.device:

@@ -1,6 +1,6 @@
 """Small jobs, and the plain loop that the tuned path must agree with."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 import safetensors.torch
@@ -12,6 +12,8 @@ from initlab_shared.datasets import synthetic
 from initlab_shared.specs.jobs import JobRequest
 from initlab_worker.training.batch_plan import batch_plan
 from initlab_worker.training.dropout import KeyedDropout
+from initlab_worker.training.gpu import graphs
+from initlab_worker.training.gpu.backend import GpuBackend
 from initlab_worker.training.initializers import initialize_job
 from initlab_worker.training.networks import build
 from initlab_worker.training.trainer import Trainer
@@ -26,6 +28,24 @@ def trainer():
 
 def device_dataset():
     return trainer()._data("synthetic")
+
+
+class ImitatedGraph:
+    """Replays by calling what was captured, which sees only the tensors it was given then."""
+
+    def reset(self):
+        self.replay = None
+
+
+def imitated_gpu(monkeypatch):
+    """A trainer that takes the GPU path on the CPU."""
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", ImitatedGraph)
+    monkeypatch.setattr(graphs, "record", lambda graph, work: setattr(graph, "replay", work))
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+    trainer = Trainer("cpu", lambda name: images())
+    trainer._backend = GpuBackend(torch.device("cpu"), 80 << 30)
+    trainer._datasets["synthetic"] = device_dataset()
+    return trainer
 
 
 def initialized(spec):

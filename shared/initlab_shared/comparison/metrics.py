@@ -1,5 +1,6 @@
 """From a run's curve to the one number that is compared."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,7 +34,7 @@ class Metric:
     @property
     def validation(self) -> str:
         """The score by which an epoch or a rate is chosen."""
-        return f"validation_{self.question.metric.partition('_')[2]}"
+        return re.sub("train|test", "validation", self.question.metric)
 
     def end(self, recipe: Recipe) -> int:
         return recipe.epochs if self.question.epoch is None else self.question.epoch
@@ -57,7 +58,7 @@ class Metric:
             "validation_accuracy": held_out,
             "test_accuracy": group.spec.dataset.test_size,
         }
-        return 1 / images[self.question.metric]
+        return 1 / images[self.question.metric.removeprefix("averaged_")]
 
     def incompatibility(self, recipe: Recipe) -> Invalid | None:
         """Why runs of this recipe cannot answer the question, if they cannot."""

@@ -30,7 +30,7 @@ class Trajectories:
 
 def measured(group: Group) -> list[str]:
     held_out = group.spec.recipe.validation_size
-    return [name for name in SCORES if held_out or not name.startswith("validation")]
+    return [name for name in SCORES if held_out or "validation" not in name]
 
 
 def check_size(spans: Iterable[tuple[Group, range]]) -> None:

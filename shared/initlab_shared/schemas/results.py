@@ -30,6 +30,15 @@ class Scores(Record):
     """Mean cross-entropy on the validation split, if the recipe has one."""
     validation_accuracy: FiniteFloat = None
     """Fraction correct on the validation split, if the recipe has one."""
+    averaged_test_loss: FiniteFloat = None
+    """`test_loss` of the averaged read-out. Null in runs of initlab 0.1.0."""
+    averaged_test_accuracy: FiniteFloat = None
+    """`test_accuracy` of the averaged read-out: the mean weights of the epoch's last tenth of
+    steps, with fresh batch-norm statistics. Null in runs of initlab 0.1.0."""
+    averaged_validation_loss: FiniteFloat = None
+    """`validation_loss` of the averaged read-out. Null in runs of initlab 0.1.0."""
+    averaged_validation_accuracy: FiniteFloat = None
+    """`validation_accuracy` of the averaged read-out. Null in runs of initlab 0.1.0."""
 
 
 SCORES = tuple(Scores.model_fields)

@@ -15,7 +15,7 @@ PIXELS = CHANNELS * SIDE * SIDE
 
 PROBE_IMAGES = 128
 MAX_PARAMETERS = 250_000_000
-MAX_MEMORY_BYTES = 16 << 30
+MAX_MEMORY_BYTES = 17 << 30
 
 Activation = Literal["relu", "leaky_relu", "tanh", "sigmoid", "gelu"]
 Part = Literal["conv", "shortcuts", "batch_norm", "fixup"]
@@ -47,15 +47,15 @@ class NetworkOptions(Options):
     def memory_bytes(self, batch_size: int) -> int:
         """Roughly what one run needs, apart from the data.
 
-        A parameter is held as weight, gradient, two optimizer states, and copies for the
-        statistics and the checkpoint. An activation is held up to three times: as it is,
-        normalized, and after the nonlinearity. The probe has a batch size of its own.
+        A parameter is held as weight, gradient, two optimizer states, and copies for the averaged
+        read-out, the statistics and the checkpoint. An activation is held up to three times: as it
+        is, normalized, and after the nonlinearity. The probe has a batch size of its own.
         """
         size = self.size()
         if size is None:
             return 1 << 30
         images = max(batch_size, PROBE_IMAGES)
-        return (128 << 20) + 4 * (8 * size.parameters + 3 * size.activations * images)
+        return (128 << 20) + 4 * (9 * size.parameters + 3 * size.activations * images)
 
     def too_large(self, batch_size: int) -> str | None:
         """Why this network cannot be trained at this batch size, if it cannot."""

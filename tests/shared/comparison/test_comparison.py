@@ -235,7 +235,11 @@ def test_curves_and_layers_average_over_seeds_as_far_as_they_have_got(api, hand)
     hand.record(hand.claim(), epoch_result(0, 0.4, std=5))
     he, nspl = arms(api, f"{path}/curves").values()
     assert (he["n"], nspl["n"], he["differences"]) == ([3, 2, 2], [2, 2, 2], None)
-    assert set(he["scores"]) == {"train_loss", "train_accuracy", "test_loss", "test_accuracy"}
+    assert set(he["scores"]) == {
+        f"{split}_{score}"
+        for split in ("train", "test", "averaged_test")
+        for score in ("loss", "accuracy")
+    }
     assert he["scores"]["train_loss"]["mean"] == [None, 1, 0.5]
     accuracy = he["scores"]["test_accuracy"]
     assert accuracy["mean"] == pytest.approx([0.2, 0.5, 0.71])

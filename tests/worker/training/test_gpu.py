@@ -16,22 +16,9 @@ from tests.support.training import assert_same, interrupted, job, losses, one_th
 RECIPE = {"epochs": 2, "crop": True, "flip": True, "schedule": "cosine", "learning_rate": 1e-3}
 
 
-class ImitatedGraph:
-    """Replays by calling what was captured, which sees only the tensors it was given then."""
-
-    def reset(self):
-        self.replay = None
-
-
 @pytest.fixture
 def imitated(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", ImitatedGraph)
-    monkeypatch.setattr(graphs, "record", lambda graph, work: setattr(graph, "replay", work))
-    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
-    trainer = Trainer("cpu", lambda name: training.images())
-    trainer._backend = backend.GpuBackend(torch.device("cpu"), 80 << 30)
-    trainer._datasets["synthetic"] = training.device_dataset()
-    return trainer
+    return training.imitated_gpu(monkeypatch)
 
 
 @pytest.fixture

@@ -89,6 +89,10 @@ class Learner:
             else:
                 tensor.zero_()
         self.totals.zero_()
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Call it after writing to the weights outside a step, since a swap may cache them."""
 
     def is_finite(self) -> bool:
         """Whether all weights and the training loss are finite."""

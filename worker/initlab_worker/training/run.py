@@ -11,6 +11,7 @@ from torch import nn
 from initlab_shared.schemas.results import Epoch, EpochResult, Layer, Provenance
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.networks import PROBE_IMAGES
+from initlab_worker.training.averaging import WeightAverage
 from initlab_worker.training.batch_plan import Stream, batch_plan, random_bits
 from initlab_worker.training.checkpoints import Checkpoint, serialize
 from initlab_worker.training.cpu.kernels import set_threads
@@ -45,6 +46,7 @@ class TrainingRun:
         self._next_epoch = 0
         probe = torch.tensor(splits.train[:PROBE_IMAGES]).to(self._device)
         self._observer = Observer(self._learner.network, layers, *self._learner.data.batch(probe))
+        self._average = WeightAverage(self._learner, splits.train, self._steps, runner.test_batch)
 
     def epochs(self, on_step: OnStep) -> Iterator[EpochResult]:
         """Train the remaining epochs, ending early at divergence. `on_step` may raise to stop."""
@@ -68,9 +70,11 @@ class TrainingRun:
 
         with self._runner.exclusive(waiting):
             diverged = not self._learner.is_finite()
-            if not diverged:
-                scores |= self._test(epoch, waiting)
+            plain = {} if diverged else self._test(epoch, waiting)
             layers, findings = self._observer.observe(epoch)
+            # Last, so that it cannot use up random numbers that a plug-in's probe would get.
+            if not diverged:
+                scores |= plain | self._test_averaged(epoch, plain, waiting)
         metrics = Epoch(epoch=epoch, seconds=time.perf_counter() - started, **scores)
         return EpochResult(metrics=metrics, layers=layers, findings=findings, diverged=diverged)
 
@@ -89,6 +93,7 @@ class TrainingRun:
         for step, lr in enumerate(torch.tensor(lrs, dtype=torch.float32).to(self._device)):
             heartbeat(step + 1)
             runner.step(batches[step], lr)
+            self._average.update(step + 1)
         loss, accuracy = (totals / len(plan)).tolist()
         return {"train_loss": loss, "train_accuracy": accuracy, "learning_rate": lrs[-1]}
 
@@ -103,6 +108,15 @@ class TrainingRun:
                     loss, accuracy = self._learner.score(rows, size, heartbeat).tolist()
                     scores |= {f"{name}_loss": loss, f"{name}_accuracy": accuracy}
         return scores
+
+    def _test_averaged(
+        self, epoch: int, plain: dict[str, float], heartbeat: Callable[[], None]
+    ) -> dict[str, float]:
+        scores = plain  # Epoch 0 has no steps to average, and already uses batch statistics.
+        if epoch:
+            with self._average.applied(heartbeat):
+                scores = self._test(epoch, heartbeat)
+        return {f"averaged_{name}": value for name, value in scores.items()}
 
     def checkpoint(self) -> bytes:
         """Everything needed to resume after the last reported epoch."""
@@ -122,7 +136,7 @@ class TrainingRun:
 
     def close(self) -> None:
         """Free the device's memory, even if the caller keeps a reference to the run."""
-        del self._runner, self._learner, self._observer
+        del self._runner, self._learner, self._observer, self._average
 
 
 def use_threads(spec: JobSpec, offered: int) -> None:

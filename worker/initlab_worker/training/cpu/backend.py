@@ -1,6 +1,6 @@
 """The CPU backend. A process trains one run at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
@@ -28,8 +28,7 @@ class CpuLearner(Learner):
         for layer in self._wide:
             layer.update(self.optimizer, lr)
 
-    def load(self, state: Mapping[str, Tensor]) -> None:
-        super().load(state)
+    def refresh(self) -> None:
         for layer in self._wide:
             layer.refresh()
 
