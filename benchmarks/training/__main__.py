@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.training import costs, noise, precision, speed
+from benchmarks.training import averaging, costs, noise, precision, speed
 from benchmarks.training.workload import Workload
 from initlab_worker.supervisor.capacity import cores
 from initlab_worker.training.hardware import detect
@@ -15,11 +15,17 @@ _REPORTS = {
     "memory": costs.memory,
     "precision": precision.report,
     "noise": noise.report,
+    "averaging": averaging.report,
 }
 _SIZES = {
     "cpu": {"speed": (10_000, 2, cores()), "overhead": (5_000, 1, 1), "precision": (5_000, 1, 6)},
     "gpu": {"speed": (50_000, 30, 18), "overhead": (50_000, 20, 1), "precision": (50_000, 10, 10)},
-    "any": {"latency": (500, 1, 5), "memory": (100, 1, 200), "noise": (50_000, 1, 8)},
+    "any": {
+        "latency": (500, 1, 5),
+        "memory": (100, 1, 200),
+        "noise": (50_000, 1, 8),
+        "averaging": (5_120, 1, 1),
+    },
 }
 """Training images, epochs and runs, unless given."""
 

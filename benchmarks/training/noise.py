@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from benchmarks.training.workload import Workload
-from initlab_shared.datasets import provide
-from initlab_shared.settings import Settings
+from benchmarks.training.workload import Workload, load_dataset
 from initlab_shared.specs.jobs import JobSpec
 from initlab_worker.training.trainer import Trainer
 
@@ -25,7 +23,7 @@ class Runs:
         self._file, self._options = options.results, options
         lines = self._file.read_text().splitlines() if self._file and self._file.exists() else []
         self._curves: dict[str, Curve] = dict(map(json.loads, lines))
-        self._trainer = Trainer(device, lambda name: provide.load(name, Settings(), lambda *_: 0))
+        self._trainer = Trainer(device, load_dataset)
 
     def points(self, work: Workload, initializer: str) -> NDArray[np.float64]:
         """Accuracy in points, by seed, epoch and read-out."""

@@ -20,9 +20,7 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from benchmarks.training.workload import Workload
-from initlab_shared.datasets import provide
-from initlab_shared.settings import Settings
+from benchmarks.training.workload import Workload, load_dataset
 from initlab_worker.training.networks import build
 
 MEAN, STD = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2616)
@@ -32,7 +30,7 @@ _TEST_BATCH = 250
 class Script:
     def __init__(self, work: Workload) -> None:
         spec = work.spec()
-        images = provide.load(spec.dataset.name, Settings(), lambda *_: None)
+        images = load_dataset(spec.dataset.name)
         train, test = slice(spec.dataset.train_size), slice(spec.dataset.test_size)
         self.train = images.train_pixels[train], images.train_labels[train]
         self.test = images.test_pixels[test], images.test_labels[test]

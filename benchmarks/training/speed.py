@@ -3,7 +3,7 @@
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from benchmarks.training import product, scripts
@@ -20,8 +20,11 @@ class Side:
     accuracy: float
 
 
-def _scripts(work: Workload) -> Iterator[Side]:
-    for kind, precision in (scripts.Ordinary, "fp32"), (scripts.Expert, "bf16"):
+def _scripts(work: Workload, options: Namespace) -> Iterator[Side]:
+    """The expert script is in bf16, which is slow on some CPUs, so it runs only with bf16."""
+    kinds = {"fp32": scripts.Ordinary, "bf16": scripts.Expert}
+    for precision in sorted({"fp32", *options.precisions}, reverse=True):
+        kind = kinds[precision]
         seconds, start, accuracy, note = scripts.measure(kind, work)
         name = f"{kind.__name__} script" + (f" ({note})" if note else "")
         yield Side(name, precision, seconds, start, accuracy)
@@ -30,10 +33,14 @@ def _scripts(work: Workload) -> Iterator[Side]:
 def _initlab(work: Workload, precision: str, options: Namespace) -> Iterator[Side]:
     runs, started = options.runs, time.perf_counter()
     with product.service(work.device) as client:
-        product.study(client, work, precision, range(runs))
+        # A CPU's kernels depend on the batch size only. A GPU's graphs depend on the whole job.
+        warm_up = replace(work, train_size=256, epochs=1) if work.device == "cpu" else work
+        product.study(client, warm_up, precision, range(runs))
         cold = time.perf_counter() - started
-        warm, jobs = product.study(client, work, precision, range(runs, 2 * runs))
+        warm, jobs = product.study(client, warm_up, precision, range(runs, 2 * runs))
         studies = [(f"{runs} runs", warm, jobs)]
+        if warm_up != work:
+            studies = [(f"{runs} runs", *product.study(client, work, precision, range(runs)))]
         if options.alone:
             alone = range(2 * runs, 2 * runs + 1)
             studies.append(("1 run", *product.study(client, work, precision, alone)))
@@ -46,7 +53,9 @@ def _initlab(work: Workload, precision: str, options: Namespace) -> Iterator[Sid
 
 
 def report(works: list[Workload], options: Namespace) -> None:
-    ceilings = {each: ceiling(works[0].torch_device, each) for each in ("fp32", "bf16")}
+    ceilings = {
+        each: ceiling(works[0].torch_device, each) for each in sorted({"fp32", *options.precisions})
+    }
     print(
         "Ceiling:", ", ".join(f"{name} {top / 1e9:,.0f} GFLOP/s" for name, top in ceilings.items())
     )
@@ -55,16 +64,17 @@ def report(works: list[Workload], options: Namespace) -> None:
         "| × expert | Share of ceiling | A cold start adds | Accuracy |\n" + "|---" * 10 + "|"
     )
     for work in works:
-        ordinary, expert = sides = list(_scripts(work))
+        ordinary, *experts = sides = list(_scripts(work, options))
         sides += [side for each in options.precisions for side in _initlab(work, each, options)]
         operations = work.operations_per_epoch()
         for side in sides:
             rate = work.epochs / side.seconds_per_run
+            to_expert = "".join(f"{e.seconds_per_run / side.seconds_per_run:.2f}" for e in experts)
             print(
                 f"| {work.network} | {side.name} | {side.precision} | {60 * rate:.2f} "
                 f"| {rate * work.train_size:,.0f} "
                 f"| {ordinary.seconds_per_run / side.seconds_per_run:.2f} "
-                f"| {expert.seconds_per_run / side.seconds_per_run:.2f} "
+                f"| {to_expert} "
                 f"| {rate * operations / ceilings[side.precision]:.0%} "
                 f"| {side.start_seconds:.0f} s | {side.accuracy:.1%} |",
                 flush=True,

@@ -8,6 +8,10 @@ import torch
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
+from initlab_shared.datasets import provide
+from initlab_shared.datasets.images import Images
+from initlab_shared.settings import Settings
+from initlab_shared.specs.datasets import DatasetName
 from initlab_shared.specs.jobs import JobRequest, JobSpec
 from initlab_worker.training.networks import build
 
@@ -79,3 +83,7 @@ def ceiling(device: torch.device, precision: str) -> float:
             torch.get_device_module(device).synchronize()
             seconds.append(time.perf_counter() - started)
     return 2 * 9 * width * output.numel() / min(seconds)
+
+
+def load_dataset(name: DatasetName) -> Images:
+    return provide.load(name, Settings(), lambda *_: None)
