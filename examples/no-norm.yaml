@@ -6,5 +6,4 @@ networks:
 initializers: [xavier_normal, he_normal, orthogonal, lsuv, fixup]
 baseline: he_normal
 recipe: paper
-# Where runs diverge a rank test decides, and for four contrasts it needs at least eight seeds.
 seeds: 9

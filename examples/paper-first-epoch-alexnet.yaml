@@ -4,7 +4,4 @@ networks: [alexnet]
 recipe: {preset: paper, epochs: 1}
 seeds: 6
 baseline: he_normal
-initializers:
-  - {label: he_normal, name: he_normal, layers: conv, bias: keep}
-  - {label: torch_default, name: torch_default, layers: conv, bias: keep}
-  - {label: nspl, name: nspl, layers: conv, bias: keep}
+initializers: [he_normal, torch_default, nspl]

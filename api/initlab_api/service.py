@@ -4,6 +4,7 @@ import threading
 from ipaddress import ip_address
 
 from initlab_shared.broker import CLASS_QUEUES, Notifier
+from initlab_shared.comparison import auto_seeds
 from initlab_shared.process import repeat
 from initlab_shared.settings import Settings
 from initlab_shared.store import idempotency, retention, workers
@@ -41,6 +42,7 @@ class Service:
     def start_periodic_tasks(self) -> None:
         lease = self.settings.lease_seconds
         LeaseWatch(self.database, lease).start(self.stopping)
+        auto_seeds.start(self.database, self.stopping)
         repeat(self._clean_up, min(lease, 60), self.stopping)
 
     def _clean_up(self) -> None:

@@ -44,7 +44,9 @@ def _result(run: int, epoch: int) -> EpochResult:
         | {"distinct_units": 32, "histogram": histogram}
         for every, six, histogram in zip(others, asked.tolist(), counts, strict=True)
     ]
-    metrics = Epoch(epoch=epoch, seconds=1, **dict(zip(w.SCORES, scores, strict=True)))
+    plain = dict(zip(w.SCORES, scores, strict=True))
+    averaged = {f"averaged_{name}": plain[name] for name in ("test_loss", "test_accuracy")}
+    metrics = Epoch(epoch=epoch, seconds=1, **plain, **averaged)
     return EpochResult(
         metrics=metrics, layers=[LayerStatistics(**each) for each in layers], findings=[]
     )

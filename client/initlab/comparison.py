@@ -14,7 +14,7 @@ class Comparison(comparisons.Comparison):
         """A row for each arm of each group. Its contrast is in the columns `vs_baseline.*`."""
         from pandas import json_normalize
 
-        left_out = {"values", "curves", "initializer"}
+        left_out = {"values", "curves", "initializer", "findings"}
         return json_normalize(
             [
                 {"group": group.label} | arm.model_dump(exclude=left_out, exclude_none=True)

@@ -18,6 +18,8 @@ SHORTHANDS = {
     "preset": "recipe.preset",
     "train_size": "dataset.train_size",
     "test_size": "dataset.test_size",
+    "metric": "question.metric",
+    "margin": "question.margin",
 }
 _AXES = {"network": "networks", "initializer": "initializers", "seed": "seeds"}
 _OTHER_SPELLING = _AXES | {plural: singular for singular, plural in _AXES.items()}
@@ -27,7 +29,8 @@ _NAMED_BY = {"recipe": "preset", "dataset": "name"}
 def compose(given: Mapping[str, Any], overrides: Mapping[str, Any]) -> tuple[WorkKind, Json]:
     """The kind and body of a request. In both arguments a key may be a dotted path.
 
-    A job becomes an experiment when it is given seeds, several arms or a list in its recipe.
+    A job becomes an experiment when it is given seeds, several arms, a question or a list in its
+    recipe.
     """
     base, changes = _paths(given), _paths(overrides)
     body: Json = {}
@@ -36,6 +39,7 @@ def compose(given: Mapping[str, Any], overrides: Mapping[str, Any]) -> tuple[Wor
     if "source" in body:
         return "analysis", body
     grid = any(plural in body or isinstance(body.get(one), list) for one, plural in _AXES.items())
+    grid = grid or bool(body.keys() & {"question", "max_seeds"})
     swept = (path for path, value in (base | changes).items() if isinstance(value, list))
     if not grid and not any(path.startswith("recipe.") for path in swept):
         return "job", body

@@ -1,8 +1,9 @@
 """A comparison, for people to read. Every cell and sentence is the service's."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from initlab.aliases import Json
@@ -27,16 +28,24 @@ def describe(comparison: Json) -> Iterator["Text | Table"]:
         yield line()
         for contrast in filter(None, (arm["vs_baseline"] for arm in group["arms"])):
             yield line(contrast["sentence"], _COLOURS.get(contrast["verdict"], ""))
-    yield from map(line, _notes(comparison))
+    groups = comparison["groups"]
+    if remarks := [*_once("Why", groups, _findings), *_once("Note", groups, itemgetter("notes"))]:
+        yield line()
+    yield from map(line, [*remarks, *(f"Note: {note}" for note in comparison["notes"])])
 
 
-def _notes(comparison: Json) -> Iterator[str]:
-    """Each note once. One that applies to only some groups names them."""
+def _findings(group: Json) -> list[str]:
+    return [
+        f"{arm['label']}, {each['sentence']}" for arm in group["arms"] for each in arm["findings"]
+    ]
+
+
+def _once(title: str, groups: list[Json], texts: Callable[[Json], list[str]]) -> Iterator[str]:
+    """Each text once. One that applies to only some groups names them."""
     groups_of = defaultdict(list)
-    for group in comparison["groups"]:
-        for note in group["notes"]:
-            groups_of[note].append(group["label"])
-    for note, labels in groups_of.items():
-        where = "" if len(labels) == len(comparison["groups"]) else f" on {'; '.join(labels)}"
-        yield f"Note{where}: {note}"
-    yield from (f"Note: {note}" for note in comparison["notes"])
+    for group in groups:
+        for text in texts(group):
+            groups_of[text].append(group["label"])
+    for text, labels in groups_of.items():
+        where = "" if len(labels) == len(groups) else f" on {'; '.join(labels)}"
+        yield f"{title}{where}: {text}"

@@ -12,13 +12,29 @@ from initlab_shared.settings import Settings
 from initlab_shared.store.db.database import Database
 from tests.support import ROOT
 from tests.support.frozen import FROZEN, read, restore
+from tests.support.stack import TINY, Stack
+from tests.support.studies import GRID
+
+RULE_DEPENDENT = {
+    "sentence",
+    "notes",
+    "difference",
+    "points",
+    "ratio",
+    "test",
+    "tests",
+    "p_value",
+    "p_adjusted",
+    "ci",
+    "survivors_mean",
+}
 
 
 def assert_holds(new, old, at):
-    """Later versions may add fields, round otherwise, and word a verdict otherwise."""
+    """Later versions may add fields, and round otherwise. Contrasts follow today's rule."""
     if isinstance(old, dict):
         for name, value in old.items():
-            if "/comparison" not in at or name not in ("sentence", "notes"):
+            if "/comparison" not in at or name not in RULE_DEPENDENT:
                 assert_holds(new[name], value, f"{at}.{name}")
     elif isinstance(old, list):
         for number, pair in enumerate(zip(new, old, strict=True)):
@@ -47,3 +63,27 @@ def test_every_result_reads_as_it_did(path, tmp_path, request):
     assert len(frozen["replies"]) > 30
     for address, reply in frozen["replies"].items():
         assert_holds(http.get(address).json(), reply, address)
+
+
+def test_an_extended_experiment_and_idempotency_keys_are_converted(tmp_path):
+    changes = """
+        UPDATE experiments SET looks = 3;
+        INSERT INTO idempotency_keys VALUES
+            ('local', 'job', 'old', '[1, true]', '2999-01-01 00:00:00.000000'),
+            ('local', 'grid', 'old', '[1, [[1, false], [2, true]]]', '2999-01-01 00:00:00.000000');
+    """
+    url = restore(read(FROZEN[1])["sql"] + changes, tmp_path)
+    with Stack(tmp_path, database_url=url, require_tokens=False) as stack:
+        http = TestClient(
+            create_app(Service(stack.settings, "127.0.0.1")), base_url="http://localhost"
+        )
+        job = http.post("/v1/jobs", json=TINY, headers={"Idempotency-Key": "job"}).json()
+        assert (job["id"], job["reused"]) == (1, True)
+        found = http.post("/v1/experiments", json=GRID, headers={"Idempotency-Key": "grid"}).json()
+        assert (found["new_job_ids"], found["reused_job_ids"]) == ([1], [2])
+        assert found["question"]["metric"] == "test_accuracy"
+        (family,) = found["families"]
+        assert (family["checkpoints"], family["next_share"]) == (
+            [{"seeds": 3, "share": 0.05}],
+            0.025,
+        )

@@ -26,11 +26,17 @@ LAYERS = [
 ]
 
 
-def epoch_result(epoch, accuracy=0.5, std=0.1, **scores):
+def epoch_result(epoch, accuracy=0.5, std=0.1, findings=(), **scores):
+    """The averaged scores equal the plain ones unless they are given."""
     scores = {"test_accuracy": accuracy, "test_loss": 1 - accuracy} | scores
+    scores = {
+        f"averaged_{name}": v
+        for name, v in scores.items()
+        if "averaged" not in name and "train" not in name
+    } | scores
     layer = LayerStatistics(mean=0, std=std, distinct_units=3, histogram=[1] * 64)
     metrics = Epoch(epoch=epoch, seconds=1, **scores)
-    return EpochResult(metrics=metrics, layers=[layer, layer], findings=[])
+    return EpochResult(metrics=metrics, layers=[layer, layer], findings=findings)
 
 
 class Hand:

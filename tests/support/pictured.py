@@ -37,7 +37,12 @@ def _epoch(spec, epoch, depth, lost):
     name, noise = spec["initializer"]["name"], random.Random(f"{spec}{epoch}").gauss
     accuracy = 0.1 + (0.6 + 0.1 * (name == "nspl")) * epoch / (epoch + 1) + noise(0, 0.003)
     trained = {"train_accuracy": accuracy + 0.05, "train_loss": 2 - accuracy} if epoch else {}
-    metrics = Epoch(epoch=epoch, seconds=1, test_accuracy=accuracy, test_loss=2.2, **trained)
+    tested = {
+        f"{kind}test_{score}": value
+        for kind in ("", "averaged_")
+        for score, value in (("accuracy", accuracy), ("loss", 2.2))
+    }
+    metrics = Epoch(epoch=epoch, seconds=1, **tested, **trained)
     size = 0 if name == "zeros" else 1 + epoch / 10
     layers = [
         LayerStatistics(

@@ -57,3 +57,34 @@ def train(hand, curve=steady, jobs=None, provenance=PROVENANCE):
             else:
                 transitions.finish(db, held, "diverged" if points[-1] is None else "succeeded")
     return specs
+
+
+FINAL = {
+    "he_normal": [0.70, 0.72, 0.71, 0.69, 0.73, 0.70],
+    "nspl": [0.73, 0.74, 0.75, 0.71, 0.76, 0.72],
+    "laplace": [0.701, 0.718, 0.713, 0.688, 0.731, 0.701],
+    "zeros": [0.60, 0.65, 0.61, 0.62, 0.60, 0.63],
+}
+
+
+def name(spec):
+    return spec["initializer"]["name"]
+
+
+def tabled(spec):
+    return [0.1, 0.5, FINAL[name(spec)][spec["seed"]]]
+
+
+def study(api, hand, curve=tabled, **changes):
+    path = f"/v1/experiments/{submit(api, **changes)['id']}"
+    train(hand, curve)
+    return path
+
+
+def arms(api, path, **query):
+    (group,) = api.get(path, **query)["groups"]
+    return {arm["label"]: arm for arm in group["arms"]}
+
+
+def contrast(api, path, **query):
+    return arms(api, f"{path}/comparison", **query)["nspl"]["vs_baseline"]

@@ -47,7 +47,7 @@ def test_old_jobs_are_reused_extended_retried_and_run(path, later_release, tmp_p
         assert len(stack.get("/v1/jobs", experiment=1, **defaults)["items"]) == 9
         assert stack.get("/v1/jobs", **{"network.gated": "true"})["items"] == []
 
-        grid = old["grid"] | {"precision": "fp32"}
+        grid = old["grid"] | {"precision": "fp32", "question": {"metric": "test_accuracy"}}
         again = accepted(http.post("/v1/experiments", json=grid))
         assert again["reused_job_ids"] == old["job_ids"]
         changed = grid | {"recipe": grid["recipe"] | {"smoothing": 0.1}}

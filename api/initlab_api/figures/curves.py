@@ -10,7 +10,7 @@ from initlab_shared.schemas.comparisons import GroupCurves
 
 
 def curves(study: Study) -> Vega:
-    return _mean_curves(study, study.options.metric, differences=False)
+    return _mean_curves(study, study.metric, differences=False)
 
 
 def training_loss(study: Study) -> Vega:
@@ -18,7 +18,7 @@ def training_loss(study: Study) -> Vega:
 
 
 def difference_curves(study: Study) -> Vega:
-    return _mean_curves(study, study.options.metric, differences=True)
+    return _mean_curves(study, study.metric, differences=True)
 
 
 def _mean_curves(study: Study, score: str, differences: bool) -> Vega:

@@ -23,6 +23,7 @@ def _by_depth(study: Study, statistic: str, title: str) -> Vega:
     chart, epoch = Chart(study.options), study.options.layer_epoch
     group = study.layers(statistic, [epoch])
     names, rows = _rows(study, group, statistic)
+    chart.remarks += _survivors(group)
     when = f"after epoch {epoch}" if epoch else "before training"
     caption = f"{name_of(statistic)} at each weight layer of {group.label}, {when}."
     if not rows:
@@ -41,6 +42,7 @@ def heatmap(study: Study) -> Vega:
     epochs = chart.sample(planned, _MAX_EPOCHS, "epochs")
     group = study.layers(statistic, epochs)
     names, rows = _rows(study, group, statistic)
+    chart.remarks += _survivors(group)
     title = f"{name_of(statistic)} by layer and epoch"
     caption = f"The weight layers of {group.label}, with the input at the top."
     if not rows:
@@ -114,3 +116,8 @@ def _rows(study: Study, group: GroupLayers, statistic: str) -> tuple[list[str], 
         if (value := rounded(means[index])) is not None
     ]
     return [group.layers[index] for index in positions], rows
+
+
+def _survivors(group: GroupLayers) -> list[str]:
+    labels = [arm.label for arm in group.arms if any(arm.diverged)]
+    return [f"Runs that have diverged are left out of {', '.join(labels)}."] if labels else []

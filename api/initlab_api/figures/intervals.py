@@ -22,7 +22,7 @@ class Row:
     mean: float | None
     ci: tuple[float, float] | None
     dots: list[tuple[int, float, bool]]
-    """Seed, value, and whether a run behind it diverged."""
+    """Seed, value, and whether a run behind it is broken."""
     note: str
 
 
@@ -34,21 +34,20 @@ def difference(study: Study) -> Vega:
         if (contrast := arm.vs_baseline) is None:
             return None
         baseline = next(each for each in group.arms if each.label == comparison.baseline)
-        theirs = {seed: (value, diverged) for seed, value, diverged in _dots(baseline)}
-        dots = [
-            (seed, value - theirs[seed][0], diverged or theirs[seed][1])
-            for seed, value, diverged in _dots(arm)
-            if seed in theirs
-        ]
+        broken = {run.seed for run in (*arm.values, *baseline.values) if run.broken}
+        dots = [(seed, difference, seed in broken) for seed, difference in contrast.differences]
         note = f"{fixed(contrast.difference, unit.decimals, unit.factor, '+')}, {contrast.verdict}"
         return Row(arm, contrast.difference, contrast.ci, dots, note)
 
     better = "higher" if comparison.unit == "accuracy" else "lower"
     caption = (
         f"Each arm minus {comparison.baseline} in {comparison.description}; {better} is better. "
-        "A dot is one seed, and the bar is the 95% interval of the mean."
+        "A dot is one seed, and the bar is the interval that gives the verdict."
     )
     chart = Chart(study.options)
+    contrasts = (arm.vs_baseline for group in comparison.groups for arm in study.shown(group.arms))
+    if any(each and len(each.differences) < each.pairs for each in contrasts):
+        chart.remarks.append("Seeds with a broken run are left out.")
     axis = f"Difference in {_quantity(comparison).lower()} ({unit.of_difference})"
     body = _groups(chart, study, comparison, row, number("value", axis, axis=_SIGNED))
     return chart.finish("Difference from the baseline", caption, body)
@@ -74,7 +73,7 @@ def _quantity(comparison: Comparison) -> str:
 
 
 def _dots(arm: ArmResult) -> list[tuple[int, float, bool]]:
-    return [(v.seed, v.value, v.state == "diverged") for v in arm.values if v.value is not None]
+    return [(v.seed, v.value, v.broken) for v in arm.values if v.value is not None]
 
 
 def _groups(
@@ -84,15 +83,15 @@ def _groups(
     row: Callable[[GroupResult, ArmResult], Row | None],
     x: Vega,
 ) -> Vega | None:
-    panels, any_diverged = [], False
+    panels, any_broken = [], False
     for group in chart.sample(comparison.groups, MAX_GROUPS, "groups"):
         rows = [found for arm in study.shown(group.arms) if (found := row(group, arm))]
         if any(each.dots for each in rows):
             panel = _panel(chart, study.labels, rows, UNITS[comparison.unit], x)
             panels.append((group.label, panel))
-            any_diverged |= any(diverged for each in rows for *_, diverged in each.dots)
-    if any_diverged:
-        chart.remarks.append("A triangle marks a seed with a diverged run.")
+            any_broken |= any(broken for each in rows for *_, broken in each.dots)
+    if any_broken:
+        chart.remarks.append("A triangle marks a seed with a broken run.")
     return chart.titled_panels(panels, 1) if panels else None
 
 
@@ -156,11 +155,11 @@ def _data(
         mean, low, high = (rounded(v, unit.factor) for v in (row.mean, *(row.ci or (None, None))))
         texts = {"lines": wrap(row.arm.label, room), "note": row.note}
         means.append(arm | texts | {"y": y, "value": mean, "low": low, "high": high})
-        for index, (seed, value, diverged) in enumerate(row.dots):
+        for index, (seed, value, broken) in enumerate(row.dots):
             # Steps of the golden ratio spread any number of dots evenly across the row.
             offset = round((index * 0.618 % 1 - 0.5) * spread, 3)
             dot = {"y": y + offset, "seed_name": str(seed), "value": rounded(value, unit.factor)}
-            dots.append(arm | dot | {"shape": "triangle-down" if diverged else "circle"})
+            dots.append(arm | dot | {"shape": "triangle-down" if broken else "circle"})
     return means, dots
 
 

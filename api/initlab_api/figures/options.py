@@ -4,10 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from initlab_shared.schemas.questions import ComparisonQuestion, EpochNumber, Question, Statistic
+from initlab_shared.schemas.queries import ComparisonQuery, QueryModel, Statistic
+from initlab_shared.specs.questions import EpochNumber
 
 
-class ChartOptions(Question):
+class ChartOptions(QueryModel):
     width: int = Field(760, ge=260, le=2_400)
     """About how wide the figure is, in pixels. Panels wrap to fit."""
     theme: Literal["light", "dark"] = "light"
@@ -25,7 +26,7 @@ class JobOptions(ChartOptions):
     """The epoch that `signal` and `gradient` show."""
 
 
-class ExperimentOptions(JobOptions, ComparisonQuestion):
+class ExperimentOptions(JobOptions, ComparisonQuery):
     arm: list[str] = Field([], max_length=100)
     """Show only the arm of this label. Repeat for several. Verdicts still cover all arms."""
     group: list[str] = Field([], max_length=100)

@@ -21,7 +21,7 @@ from initlab_shared.schemas.comparisons import (
     GroupLayers,
     MeanCurves,
 )
-from initlab_shared.schemas.questions import LayersQuestion
+from initlab_shared.schemas.queries import CurvesQuery, LayersQuery
 from initlab_shared.schemas.results import WITH_RESULT, State
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.stored import read_spec
@@ -58,6 +58,10 @@ class Study:
         group = Group(spec, [Arm(label, spec, [Run(id, spec.seed, state, job.epoch)])])
         return cls(db, Selection([group]), labels, ExperimentOptions(**dict(options)))
 
+    @property
+    def metric(self) -> str:
+        return self.selection.question.changed_by(self.options).metric
+
     def group_labels(self) -> list[str]:
         return [heading.label for heading in headings(self.selection.groups)]
 
@@ -67,7 +71,7 @@ class Study:
         return found
 
     def curves(self) -> MeanCurves:
-        found = mean_curves(self.db, self.selection, self.options)
+        found = mean_curves(self.db, self.selection, CurvesQuery(baseline=self.options.baseline))
         found.groups = self._chosen(found.groups)
         return found
 
@@ -80,8 +84,8 @@ class Study:
 
     def layers(self, statistic: str, epochs: list[int]) -> GroupLayers:
         label, group = self.first_group()
-        question = LayersQuestion(statistic=[statistic], epoch=epochs)
-        (found,) = mean_layers(self.db, Selection([group]), question).groups
+        query = LayersQuery(statistic=[statistic], epoch=epochs)
+        (found,) = mean_layers(self.db, Selection([group]), query).groups
         found.label = label
         return found
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from initlab_shared.comparison.formatting import score_name
+
 Vega = dict[str, Any]
 """A Vega-Lite figure or any part of one, its rows of data included."""
 
@@ -71,7 +73,4 @@ def colour(position: int) -> str:
 
 def name_of(field: str) -> str:
     """A score or a layer statistic in words."""
-    return (
-        _STATISTICS.get(field)
-        or field.replace("train_", "training ").replace("_", " ").capitalize()
-    )
+    return _STATISTICS.get(field) or score_name(field).capitalize()

@@ -15,11 +15,17 @@ from initlab_api.replies import to_json
 from initlab_shared.specs.base import Spec
 from initlab_shared.specs.datasets import Dataset
 from initlab_shared.specs.jobs import Conditions
+from initlab_shared.specs.questions import Question
 from initlab_shared.specs.recipes import Recipe
 
 VEGA = "vega.js"
 _STATIC = Path(__file__).parent / "static"
-_FORM: dict[str, type[Spec]] = {"recipe": Recipe, "dataset": Dataset, "conditions": Conditions}
+_FORM: dict[str, type[Spec]] = {
+    "recipe": Recipe,
+    "dataset": Dataset,
+    "conditions": Conditions,
+    "question": Question,
+}
 _building = asyncio.Lock()
 
 

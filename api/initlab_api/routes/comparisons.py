@@ -11,52 +11,60 @@ from initlab_shared.comparison.compare import compare
 from initlab_shared.comparison.curves import mean_curves
 from initlab_shared.comparison.layers import mean_layers
 from initlab_shared.schemas.comparisons import Comparison, MeanCurves, MeanLayers
-from initlab_shared.schemas.questions import ComparisonQuestion, CurvesQuestion, LayersQuestion
+from initlab_shared.schemas.queries import ComparisonQuery, CurvesQuery, LayersQuery
 
 router = APIRouter(tags=["comparisons"])
 
-ComparisonQuery = Annotated[ComparisonQuestion, Query()]
-CurvesQuery = Annotated[CurvesQuestion, Query()]
-LayersQuery = Annotated[LayersQuestion, Query()]
-
 
 @router.get("/v1/experiments/{id}/comparison", response_model=Comparison)
-def compare_experiment(id: IdPath, question: ComparisonQuery, database: DatabaseDep) -> Response:
+def compare_experiment(
+    id: IdPath, query: Annotated[ComparisonQuery, Query()], database: DatabaseDep
+) -> Response:
     """Each arm against the baseline, with a verdict once their planned seeds have ended."""
     with database.read() as db:
-        return reply(compare(db, loading.of_experiment(db, id), question))
+        return reply(compare(db, loading.of_experiment(db, id), query))
 
 
 @router.get("/v1/experiments/{id}/curves", response_model=MeanCurves)
-def get_experiment_curves(id: IdPath, question: CurvesQuery, database: DatabaseDep) -> Response:
+def get_experiment_curves(
+    id: IdPath, query: Annotated[CurvesQuery, Query()], database: DatabaseDep
+) -> Response:
     """Each arm's mean curves, and its differences from the baseline, with 95% bands."""
     with database.read() as db:
-        return reply(mean_curves(db, loading.of_experiment(db, id), question))
+        return reply(mean_curves(db, loading.of_experiment(db, id), query))
 
 
 @router.get("/v1/experiments/{id}/layers", response_model=MeanLayers)
-def get_experiment_layers(id: IdPath, question: LayersQuery, database: DatabaseDep) -> Response:
+def get_experiment_layers(
+    id: IdPath, query: Annotated[LayersQuery, Query()], database: DatabaseDep
+) -> Response:
     """Each arm's layer statistics by layer and epoch, averaged over its seeds."""
     with database.read() as db:
-        return reply(mean_layers(db, loading.of_experiment(db, id), question))
+        return reply(mean_layers(db, loading.of_experiment(db, id), query))
 
 
 @router.get("/v1/comparisons", response_model=Comparison)
-def compare_jobs(chosen: FilterDep, question: ComparisonQuery, database: DatabaseDep) -> Response:
+def compare_jobs(
+    chosen: FilterDep, query: Annotated[ComparisonQuery, Query()], database: DatabaseDep
+) -> Response:
     """The jobs that match every filter, sorted into groups and arms and set against a baseline."""
     with database.read() as db:
-        return reply(compare(db, loading.of_jobs(db, chosen), question))
+        return reply(compare(db, loading.of_jobs(db, chosen), query))
 
 
 @router.get("/v1/comparisons/curves", response_model=MeanCurves)
-def get_mean_curves(chosen: FilterDep, question: CurvesQuery, database: DatabaseDep) -> Response:
+def get_mean_curves(
+    chosen: FilterDep, query: Annotated[CurvesQuery, Query()], database: DatabaseDep
+) -> Response:
     """Mean curves with 95% bands, for each arm of the jobs that match every filter."""
     with database.read() as db:
-        return reply(mean_curves(db, loading.of_jobs(db, chosen), question))
+        return reply(mean_curves(db, loading.of_jobs(db, chosen), query))
 
 
 @router.get("/v1/comparisons/layers", response_model=MeanLayers)
-def get_mean_layers(chosen: FilterDep, question: LayersQuery, database: DatabaseDep) -> Response:
+def get_mean_layers(
+    chosen: FilterDep, query: Annotated[LayersQuery, Query()], database: DatabaseDep
+) -> Response:
     """Layer statistics averaged over seeds, for each arm of the jobs that match every filter."""
     with database.read() as db:
-        return reply(mean_layers(db, loading.of_jobs(db, chosen), question))
+        return reply(mean_layers(db, loading.of_jobs(db, chosen), query))

@@ -41,6 +41,18 @@ _GRIDS: dict[str, Any] = {
             "seeds": 6,
         },
     },
+    "auto": {
+        "summary": "As many seeds as a verdict takes",
+        "value": {
+            "name": "auto",
+            **_TRIAL,
+            "initializers": ["he_normal", "orthogonal"],
+            "recipe": {"epochs": 2},
+            "seeds": "auto",
+            "max_seeds": 16,
+            "question": {"margin": 0.02},
+        },
+    },
     "rates": {
         "summary": "A labelled arm, and two learning rates with a validation split to choose by",
         "value": {
@@ -104,7 +116,7 @@ def extend_experiment(
     database: DatabaseDep,
     dry_run: DryRun = False,
 ) -> Response:
-    """Add seeds or arms. Seeds added once a result exists count as another look, which raises p."""
+    """Add seeds or arms. Once a result exists, new seeds are judged at a stricter level."""
     caller = submission.caller
     if dry_run:
         with database.write() as db:

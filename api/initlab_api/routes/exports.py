@@ -13,9 +13,10 @@ from initlab_api.dependencies import DatabaseDep, FilterDep, Reader
 from initlab_api.replies import to_json
 from initlab_api.routes.measurements import EPOCHS_ON_A_PAGE
 from initlab_shared.errors import Invalid
-from initlab_shared.schemas.questions import COMMA_SEPARATED, EpochNumber
+from initlab_shared.schemas.queries import COMMA_SEPARATED
 from initlab_shared.schemas.rows import COLUMNS, JOB_KEYS, TableName, flatten
 from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.questions import EpochNumber
 from initlab_shared.specs.stored import read_spec
 from initlab_shared.store.db.database import Database
 from initlab_shared.store.search import listing, measurements

@@ -9,8 +9,9 @@ from initlab_api.replies import reply
 from initlab_shared.errors import Invalid, NotFound, unknown
 from initlab_shared.schemas.base import Page
 from initlab_shared.schemas.jobs import CURVES, Curves, LayerAtEpoch
-from initlab_shared.schemas.questions import COMMA_SEPARATED, EpochNumber
+from initlab_shared.schemas.queries import COMMA_SEPARATED
 from initlab_shared.schemas.results import ACTIVE, Epoch, LayerKind
+from initlab_shared.specs.questions import EpochNumber
 from initlab_shared.store.db.tables import jobs
 from initlab_shared.store.search import listing, measurements
 from initlab_shared.store.search.paging import page

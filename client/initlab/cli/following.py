@@ -25,12 +25,18 @@ def plan(connection: "Connection", path: str, body: Json, as_json: bool) -> None
     reply = connection.send("POST", path, body, {"dry_run": True})
     if as_json:
         return print_json(reply)
-    say(f"{reply['job_count']} jobs: {reply['new_count']} to run, {reply['reused_count']} reused.")
+    first, last = (_cost(reply, prefix) for prefix in ("", "max_"))
+    for text in [first] if first == last else [f"At least {first}", f"At most {last}"]:
+        say(text)
     say(f"Arms: {', '.join(reply['labels'])}")
     say(f"Device {reply['device']}, precision {reply['precision']}.")
-    seconds = reply["estimated_seconds"]
-    estimate = "" if seconds is None else f"About {timedelta(seconds=round(seconds))}. "
-    return say(f"{estimate}{reply['estimate_basis']}")
+    return say(reply["estimate_basis"])
+
+
+def _cost(plan: Json, prefix: str) -> str:
+    jobs, new, seconds = (plan[prefix + n] for n in ("job_count", "new_count", "estimated_seconds"))
+    estimate = "" if seconds is None else f" About {timedelta(seconds=round(seconds))}."
+    return f"{jobs} jobs: {new} to run, {jobs - new} reused.{estimate}"
 
 
 def queue(
@@ -41,6 +47,10 @@ def queue(
     if kind == "experiment":
         new, reused = len(reply["new_job_ids"]), len(reply["reused_job_ids"])
         remark(f"{reference}: {new} jobs queued, {reused} reused.")
+        if reply["adding_seeds"]:
+            remark(
+                f"Seeds are added until each arm has a verdict, up to {reply['grid']['max_seeds']}."
+            )
     elif reply["reused"]:
         remark(f"{reference} is identical, so it is reused. --force runs it again.")
     if options.wait:
@@ -70,6 +80,7 @@ def require_result(reference: Reference, view: Json) -> None:
         missing = view["progress"]["failed"] + view["progress"]["cancelled"]
     else:
         missing = view["state"] in ("failed", "cancelled")
-    if missing:
+    if missing or view["state"] == "cancelled":
         what = f"has no result for {missing} of its jobs" if "job_ids" in view else "has no result"
+        what = what if missing else "was cancelled"
         fail(f"{reference} {what}. `initlab retry {reference.short}` runs it again.", Exit.FAILED)

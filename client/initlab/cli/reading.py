@@ -27,7 +27,7 @@ _limit = click.option(
 @click.command()
 @click.argument("what", nargs=-1, required=True, metavar="EXPERIMENT | NAME=VALUE...")
 @click.option("--baseline", help="The label of the arm to compare with.")
-@click.option("--metric", help="Such as test_loss. By default test_accuracy.")
+@click.option("--metric", help="Such as test_accuracy. By default the experiment's own.")
 @click.option("--epoch", type=int, help="Compare the runs at this epoch.")
 @click.option("--last", type=int, help="Average this many final epochs.")
 @click.option("--area", is_flag=True, help="The area under the curve.")

@@ -27,7 +27,7 @@ _dry_run = click.option(
 _initializer = click.option(
     "-i", "--initializer", multiple=True, help="A name, or NAME:OPTION=VALUE,... Repeat for arms."
 )
-_seeds = click.option("--seeds", help="A count, or a list such as 3,4,5.")
+_seeds = click.option("--seeds", help="A count, a list such as 3,4,5, or auto: until a verdict.")
 
 
 def _waiting_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -59,6 +59,9 @@ def _request_options(command: F) -> F:
 @click.option("-n", "--network", multiple=True, help="A name, or NAME:OPTION=VALUE,...")
 @_initializer
 @_seeds
+@click.option(
+    "--max-seeds", type=int, help="With --seeds auto: the most an arm gets. By default 40."
+)
 @click.option("--seed", type=int, help="One seed.")
 @click.option("--epochs", type=int)
 @click.option("--lr", help="A learning rate, or a list such as 0.01,0.1.")
@@ -73,6 +76,8 @@ def _request_options(command: F) -> F:
     "--deterministic", is_flag=True, help="Repeat the same curve bit for bit on the same hardware."
 )
 @click.option("--baseline", help="The label of the arm to compare with.")
+@click.option("--metric", help="What the verdicts are about. By default averaged_test_accuracy.")
+@click.option("--margin", type=float, help="Arms within this are equivalent; 0.01 is a point.")
 @click.option("--set", "others", multiple=True, metavar="PATH=VALUE", help="Any other field.")
 @_request_options
 @_dry_run
@@ -91,6 +96,7 @@ def submit(
 
     \b
       initlab submit -n resnet32 -i he_normal -i nspl:alpha=2 --epochs 1
+      initlab submit -n resnet20 -i he_normal -i orthogonal --epochs 1 --seeds auto
       initlab submit study.yaml --seeds 3 --set recipe.weight_decay=1e-4
     """
     request = requests.parse_request(file, _name_of(file)) if file else {}

@@ -47,7 +47,9 @@ def _rekey_jobs(db: sa.Connection, tables: sa.MetaData) -> None:
             }
             key = arm_key(spec, job.numerics, needs)
             label = arm_label(
-                spec.initializer, plugins.get(("initializer", job.initializer_plugin))
+                spec.initializer,
+                [spec.network],
+                plugins.get(("initializer", job.initializer_plugin)),
             )
             rows.append(
                 {"job": job.id, "arm": key, "identity": f"{key}-{spec.seed}", "label": label}

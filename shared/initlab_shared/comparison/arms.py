@@ -2,104 +2,136 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from math import isfinite, isinf, nan
 
 import numpy as np
 from sqlalchemy import Connection
 
 from initlab_shared.comparison import scores
-from initlab_shared.comparison.intervals import Floats, mean_of
+from initlab_shared.comparison.findings import summarize
+from initlab_shared.comparison.intervals import mean_of
 from initlab_shared.comparison.metrics import Metric
 from initlab_shared.comparison.runs import Group
-from initlab_shared.comparison.samples import Sample, has_spread, mean
+from initlab_shared.comparison.samples import Outcome, Sample, best_rate, mean
 from initlab_shared.comparison.scores import Trajectories
 from initlab_shared.schemas.comparisons import ArmResult, SeedValue
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredArm:
+    """One label's runs, with a sample for each learning rate that it may choose from."""
+
+    samples: list[Sample]
+    chosen: Sample
     trajectories: Trajectories
-    learning_rate: float
-    sample: Sample
-    train_loss: Floats
-    """At the epoch compared, in the order of the sample."""
-    merit: tuple[float, float]
-    """To choose a rate by: the share of runs with a validation value, then their signed mean."""
+    """Of the chosen rate."""
 
 
-def span_to_load(group: Group, metric: Metric) -> range:
-    return group.epochs if metric.question.curves else metric.span(group.spec.recipe)
+def measure(
+    db: Connection, groups: Sequence[Group], metric: Metric, curves: bool
+) -> list[MeasuredArm]:
+    """The groups differ only in their learning rate. With `curves`, every score is loaded whole."""
+    needed = (
+        metric.question.metric,
+        metric.validation,
+        metric.accuracy,
+        metric.plain,
+        "train_loss",
+    )
+    by_label: dict[str, dict[float, Trajectories]] = {}
+    for group in groups:
+        names = [name for name in scores.measured(group) if curves or name in needed]
+        span = group.epochs if curves else metric.span(group.spec.recipe)
+        for each in scores.load(db, group, names, span):
+            by_label.setdefault(each.arm.label, {})[group.spec.recipe.learning_rate] = each
+    measured = []
+    for by_rate in by_label.values():
+        samples = [_sample(by_rate[rate], metric) for rate in sorted(by_rate)]
+        chosen = best_rate(samples)
+        measured.append(MeasuredArm(samples, chosen, by_rate[chosen.learning_rate]))
+    return measured
 
 
-def measure(db: Connection, group: Group, metric: Metric) -> list[Measured]:
-    needed = (metric.question.metric, metric.validation, "train_loss")
-    names = [name for name in scores.measured(group) if metric.question.curves or name in needed]
-    loaded = scores.load(db, group, names, span_to_load(group, metric))
-    return [_measure(each, group, metric) for each in loaded]
-
-
-def at_best_rates(arms: Sequence[Measured]) -> tuple[list[Measured], list[str]]:
-    """Of each label the best on validation, whose verdict waits for every rate; and any notes."""
-    by_label: dict[str, list[Measured]] = {}
-    for each in arms:
-        by_label.setdefault(each.sample.label, []).append(each)
-    chosen, notes = [], []
-    for label, tried in by_label.items():
-        tried.sort(key=lambda each: each.learning_rate)
-        best = max(tried, key=lambda each: each.merit)
-        states = Counter(state for each in tried for state in each.sample.states.elements())
-        chosen.append(replace(best, sample=replace(best.sample, states=states)))
-        if len(best.sample.values) and (best is tried[0] or best is tried[-1]):
-            notes.append(
-                f"The best rate of {label}, {best.learning_rate:g}, is at the edge of those tried, "
-                "so a better one may lie beyond."
-            )
-    return chosen, notes
-
-
-def result(measured: Measured, metric: Metric) -> ArmResult:
-    arm, sample = measured.trajectories.arm, measured.sample
-    values, spread = sample.values, has_spread(sample.values)
-    by_seed = dict(zip(sample.seeds.tolist(), values.tolist(), strict=True))
+def result(measured: MeasuredArm, metric: Metric) -> ArmResult:
+    loaded, results = measured.trajectories, measured.chosen.results()
+    arm, end = loaded.arm, metric.question.end(loaded.arm.spec.recipe)
+    values = [outcome.value for outcome in results]
+    estimate = mean_of(np.array(values)) if len(values) > 1 and mean(values) is not None else None
+    states = Counter(run.state for each in measured.samples for run in each.outcomes.values())
+    ended = np.array([run.has_result for run in arm.runs])
+    diverged = np.array([run.diverged_by(end) for run in arm.runs])
+    plain = metric.values(loaded, metric.plain)[ended].tolist()
     return ArmResult(
         **arm.heading,
-        learning_rate=measured.learning_rate,
+        learning_rate=measured.chosen.learning_rate,
         n=len(values),
-        diverged=int(sample.diverged.sum()),
-        failed=sample.states["failed"],
-        cancelled=sample.states["cancelled"],
-        unfinished=sample.unfinished,
-        never_reached=int(np.isinf(values).sum()) if metric.question.reach else None,
+        broken=sum(outcome.broken for outcome in results),
+        diverged=int(diverged.sum()),
+        failed=states["failed"],
+        cancelled=states["cancelled"],
+        unfinished=states["queued"] + states["running"],
+        never_reached=sum(map(isinf, values)) if metric.question.reach else None,
         mean=mean(values),
-        std=float(values.std(ddof=1)) if spread else None,
-        ci=mean_of(values).interval() if spread else None,
-        survivors_mean=mean(values[sample.sound]),
-        train_loss=mean(measured.train_loss[~sample.diverged]),
+        std=estimate.std if estimate else None,
+        ci=estimate.interval() if estimate else None,
+        plain_mean=mean(plain) if metric.question.is_averaged else None,
+        survivors_mean=mean([outcome.value for outcome in results if not outcome.broken]),
+        train_loss=mean(loaded.at("train_loss", end)[ended & ~diverged].tolist()),
+        findings=summarize(arm.runs, end),
         values=[
             SeedValue(
-                seed=run.seed, job_id=run.job_id, state=run.state, value=by_seed.get(run.seed)
+                seed=run.seed,
+                job_id=run.job_id,
+                state=run.state,
+                value=outcome.value,
+                broken=outcome.broken,
             )
-            for run in arm.runs
+            for run, outcome in zip(arm.runs, measured.chosen.outcomes.values(), strict=True)
         ],
     )
 
 
-def _measure(loaded: Trajectories, group: Group, metric: Metric) -> Measured:
-    runs, span = loaded.arm.runs, metric.span(group.spec.recipe)
-    ended = np.array([run.has_result for run in runs])
-    sample = Sample(
-        loaded.arm.label,
-        seeds=np.array(loaded.arm.seeds)[ended],
-        values=metric.values(loaded, metric.question.metric, span)[ended],
-        diverged=np.array([run.diverged_by(span[-1]) for run in runs])[ended],
-        resolution=metric.resolution(group),
-        states=Counter(run.state for run in runs),
-    )
-    sample = replace(sample, collapsed=metric.collapsed(sample.values[sample.sound]))
-    merit = (-1.0, 0.0)
-    if metric.question.best_rate and ended.any():
-        held_out = metric.values(loaded, metric.validation, span)[ended]
-        finite = np.isfinite(held_out)
-        merit = (float(finite.mean()), metric.sign * (mean(held_out[finite]) or 0))
-    train_loss = loaded.scores["train_loss"][ended, loaded.epochs.index(span[-1])]
-    return Measured(loaded, group.spec.recipe.learning_rate, sample, train_loss, merit)
+def notes_on_rates(measured: MeasuredArm) -> list[str]:
+    """Why the chosen learning rate may not be the arm's best."""
+    samples, chosen = measured.samples, measured.chosen
+    if not chosen.results():
+        return []
+    notes = []
+    for sample in samples:
+        broken = sum(outcome.broken for outcome in sample.results())
+        if broken and _survivors_validation(sample) > _survivors_validation(chosen):
+            notes.append(
+                f"For {chosen.label}, rate {sample.learning_rate:g} does better when it trains, "
+                f"but was passed over: {broken} of its {len(sample.results())} runs broke."
+            )
+    if chosen is samples[0] or chosen is samples[-1]:
+        notes.append(
+            f"The best rate of {chosen.label}, {chosen.learning_rate:g}, is at the edge of those "
+            "tried."
+        )
+    return notes
+
+
+def _survivors_validation(sample: Sample) -> float:
+    values = [run.validation for run in sample.results() if not run.broken]
+    found = mean([value for value in values if isfinite(value)])
+    return nan if found is None else found
+
+
+def _sample(loaded: Trajectories, metric: Metric) -> Sample:
+    arm, question = loaded.arm, metric.question
+    values = metric.values(loaded, question.metric).tolist()
+    validation = [nan] * len(values)
+    if question.best_rate:
+        validation = (metric.sign * metric.values(loaded, metric.validation)).tolist()
+    end, at_chance = question.end(arm.spec.recipe), metric.at_chance(loaded).tolist()
+    outcomes = {
+        run.seed: Outcome(run.state, value, guessing or run.diverged_by(end), held_out)
+        if run.has_result
+        else Outcome(run.state)
+        for run, value, guessing, held_out in zip(
+            arm.runs, values, at_chance, validation, strict=True
+        )
+    }
+    return Sample(arm.label, arm.spec.recipe.learning_rate, outcomes)

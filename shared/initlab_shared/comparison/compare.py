@@ -1,77 +1,58 @@
-"""The comparison itself: measure each group, then judge all their contrasts together."""
+"""The comparison itself: measure each group's arms, and judge each against the baseline."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from initlab_shared.comparison import arms, scores, sentences
+from initlab_shared.comparison import arms, scores
+from initlab_shared.comparison.arms import MeasuredArm
+from initlab_shared.comparison.contrasts import contrast
 from initlab_shared.comparison.curves import curves_of
-from initlab_shared.comparison.evidence import Evidence, weigh
-from initlab_shared.comparison.groups import headings, mixtures
+from initlab_shared.comparison.groups import across_rates, headings, mixtures
 from initlab_shared.comparison.metrics import Metric
 from initlab_shared.comparison.runs import Group, Selection
-from initlab_shared.comparison.samples import mean
-from initlab_shared.comparison.scale import ScaleGap, initial_scales, scale_gap
+from initlab_shared.comparison.scale import initial_scales, scale_gap, scale_notes
+from initlab_shared.comparison.schedules import Schedules
+from initlab_shared.comparison.stopping import judge
 from initlab_shared.comparison.table import comparison_table
-from initlab_shared.comparison.verdicts import Judgement, Outlook, Rules, judge, outlook
+from initlab_shared.errors import Invalid
 from initlab_shared.schemas.comparisons import (
     ArmResult,
     Comparison,
-    Contrast,
     GroupHeading,
     GroupResult,
     Verdicts,
 )
-from initlab_shared.schemas.questions import ComparisonQuestion
-from initlab_shared.specs.identity import group_key
+from initlab_shared.schemas.queries import ComparisonQuery
+from initlab_shared.specs.questions import Question
 
 
-@dataclass(frozen=True)
-class _Awaiting:
-    """A contrast that waits for the others, since Holm's correction covers them all."""
-
-    result: ArmResult
-    evidence: Evidence
-    scale: ScaleGap | None
-
-
-def compare(db: Connection, selection: Selection, question: ComparisonQuestion) -> Comparison:
-    metric, baseline = Metric(question), selection.choose_baseline(question.baseline)
-    groups, notes = _answerable(selection.groups, metric)
-    scores.check_size((group, arms.span_to_load(group, metric)) for group in groups)
-    parts = _across_rates(groups) if question.best_rate else [[group] for group in groups]
-    results, family = [], []
-    for heading, members in zip(_headings(parts, question.best_rate), parts, strict=True):
-        result, awaiting = _group(db, heading, members, metric, baseline)
-        results.append(result)
-        family += awaiting
-    rules = Rules(
-        metric.sign, question.margin, question.gap, selection.looks, selection.counts_looks
-    )
-    for each, judged in zip(family, judge([each.evidence for each in family], rules), strict=True):
-        ahead = outlook(judged, rules, len(family))
-        each.result.vs_baseline = _contrast(judged, metric, ahead, each.scale)
-    if (looks := selection.looks) > 1:
-        notes.append(
-            f"Seeds were added after results existed, so p is multiplied by {looks} looks."
-        )
+def compare(db: Connection, selection: Selection, query: ComparisonQuery) -> Comparison:
+    question = selection.question.changed_by(query)
+    metric, baseline = Metric(question), selection.choose_baseline(query.baseline)
+    groups, notes = _answerable(selection.groups, question)
+    scores.check_size((g, g.epochs if query.curves else metric.span(g.spec.recipe)) for g in groups)
+    parts = across_rates(groups) if question.best_rate else [[group] for group in groups]
+    schedules = Schedules(selection, parts, baseline, bool(question.best_rate))
+    comparer = _Comparer(db, metric, baseline, schedules, query.curves)
+    results = list(map(comparer.group, _headings(parts, bool(question.best_rate)), parts))
     found = Verdicts(
         baseline=baseline,
         metric=question.metric,
         description=metric.description(),
-        unit=metric.unit,
-        contrasts=len(family),
-        looks=looks,
+        unit=question.unit,
+        contrasts=sum(bool(arm.vs_baseline) for group in results for arm in group.arms),
+        looks=selection.experiment.looks if selection.experiment else 1,
         groups=results,
-        notes=[*selection.notes, *notes],
+        notes=[*selection.notes, *notes, *schedules.notes()],
     )
     return Comparison(**dict(found), table=comparison_table(found))
 
 
-def _answerable(groups: Sequence[Group], metric: Metric) -> tuple[list[Group], list[str]]:
+def _answerable(groups: Sequence[Group], question: Question) -> tuple[list[Group], list[str]]:
     """The groups that can answer the question, and a note on each that cannot. One must."""
-    errors = [metric.incompatibility(group.spec.recipe) for group in groups]
+    errors = [_incompatibility(group, question) for group in groups]
     if errors and errors[0] and all(errors):
         raise errors[0]
     labels = (heading.label for heading in headings(groups))
@@ -79,88 +60,60 @@ def _answerable(groups: Sequence[Group], metric: Metric) -> tuple[list[Group], l
     return [group for group, why in zip(groups, errors, strict=True) if not why], notes
 
 
-def _across_rates(groups: Sequence[Group]) -> list[list[Group]]:
-    """The sets of groups that differ only in their learning rate."""
-    alike: dict[str, list[Group]] = {}
-    for group in groups:
-        alike.setdefault(group_key(group.spec, across_rates=True), []).append(group)
-    return list(alike.values())
+def _incompatibility(group: Group, question: Question) -> Invalid | None:
+    if question.is_averaged and group.lacks_averaged:
+        message = "Runs from initlab 0.1.0 have no averaged scores. A new experiment reruns them."
+        return Invalid(message, field="metric")
+    return question.incompatibility(group.spec.recipe)
 
 
 def _headings(parts: Sequence[Sequence[Group]], best_rate: bool) -> list[GroupHeading]:
-    found = headings(
-        [members[0] for members in parts], without={"learning_rate"} if best_rate else set()
-    )
+    if not best_rate:
+        return headings([group for (group,) in parts])
+    found = headings([members[0] for members in parts], without={"learning_rate"})
     for heading, members in zip(found, parts, strict=True):
-        if best_rate:
-            heading.recipe["learning_rate"] = sorted(g.spec.recipe.learning_rate for g in members)
+        heading.recipe["learning_rate"] = sorted(g.spec.recipe.learning_rate for g in members)
     return found
 
 
-def _group(
-    db: Connection,
-    heading: GroupHeading,
-    members: Sequence[Group],
-    metric: Metric,
-    baseline: str | None,
-) -> tuple[GroupResult, list[_Awaiting]]:
-    measured = [each for group in members for each in arms.measure(db, group, metric)]
-    notes: list[str] = []
-    if metric.question.best_rate:
-        measured, notes = arms.at_best_rates(measured)
-    results = [arms.result(each, metric) for each in measured]
-    loaded = [each.trajectories for each in measured]
-    if metric.question.curves:
-        for result, curves in zip(results, curves_of(loaded, baseline), strict=True):
-            result.curves = curves
-    notes += mixtures(run for each in loaded for run in each.arm.runs)
-    awaiting = _against(db, measured, results, baseline)
-    notes += [
-        sentences.scale_note(c.evidence, c.scale) for c in awaiting if c.scale and c.scale.differing
-    ]
-    if all(result.label != baseline for result in results):
-        notes.append(f"The baseline, {baseline}, has no run in this group.")
-    epoch = metric.end(members[0].spec.recipe)
-    return GroupResult(**dict(heading), epoch=epoch, arms=results, notes=notes), awaiting
+@dataclass(frozen=True)
+class _Comparer:
+    db: Connection
+    metric: Metric
+    baseline: str | None
+    schedules: Schedules
+    curves: bool
 
+    def group(self, heading: GroupHeading, members: Sequence[Group]) -> GroupResult:
+        """`members` differ only in their learning rate."""
+        measured = arms.measure(self.db, members, self.metric, self.curves)
+        results = [arms.result(each, self.metric) for each in measured]
+        loaded = [each.trajectories for each in measured]
+        if self.curves:
+            for result, curves in zip(results, curves_of(loaded, self.baseline), strict=True):
+                result.curves = curves
+        notes = []
+        if self.metric.question.best_rate:
+            notes += [note for each in measured for note in arms.notes_on_rates(each)]
+        notes += mixtures(run for each in loaded for run in each.arm.runs)
+        notes += self._add_contrasts(measured, results)
+        epoch = self.metric.question.end(members[0].spec.recipe)
+        return GroupResult(**dict(heading), epoch=epoch, arms=results, notes=notes)
 
-def _against(
-    db: Connection, measured: list[arms.Measured], results: list[ArmResult], baseline: str | None
-) -> list[_Awaiting]:
-    base = next((place for place, each in enumerate(results) if each.label == baseline), None)
-    if base is None or len(results) == 1:
-        return []
-    scales = initial_scales(db, [each.trajectories.arm for each in measured])
-    return [
-        _Awaiting(result, weigh(each.sample, measured[base].sample), scale_gap(scale, scales[base]))
-        for each, result, scale in zip(measured, results, scales, strict=True)
-        if result.label != baseline
-    ]
-
-
-def _contrast(
-    judged: Judgement, metric: Metric, ahead: Outlook, scale: ScaleGap | None
-) -> Contrast:
-    evidence = judged.evidence
-    own, base = mean(evidence.arm.values), mean(evidence.baseline.values)
-    difference = None if own is None or base is None else own - base
-    return Contrast(
-        difference=difference,
-        points=100 * difference if difference is not None and metric.unit == "accuracy" else None,
-        ratio=own / base if own is not None and base else None,
-        ci=evidence.estimate.interval() if evidence.estimate else None,
-        pairs=len(evidence.gaps),
-        wins=int((evidence.gaps * metric.sign > 0).sum()),
-        losses=int((evidence.gaps * metric.sign < 0).sum()),
-        test=evidence.test,
-        p_value=evidence.tests[evidence.test] if evidence.test else None,
-        p_adjusted=judged.p_adjusted if evidence.test else None,
-        tests=evidence.tests,
-        p_equivalence=judged.p_equivalence if evidence.test else None,
-        seeds_needed=ahead.seeds,
-        gap=ahead.gap,
-        scale_ratio=scale.ratio if scale else None,
-        scale_differs=bool(scale and scale.differing),
-        verdict=judged.verdict,
-        sentence=sentences.sentence(judged, metric, ahead, scale),
-    )
+    def _add_contrasts(self, measured: list[MeasuredArm], results: list[ArmResult]) -> list[str]:
+        """Returns notes on them."""
+        labels = [result.label for result in results]
+        if self.baseline is None or self.baseline not in labels:
+            return [f"The baseline, {self.baseline}, has no run in this group."]
+        base = labels.index(self.baseline)
+        criteria = self.metric.criteria(measured[base].trajectories.arm.spec, self.schedules.auto)
+        scales = initial_scales(self.db, [each.trajectories.arm for each in measured])
+        gaps = {}
+        for each, result, scale in zip(measured, results, scales, strict=True):
+            if result.label != self.baseline:
+                schedule = self.schedules.of(each.samples, measured[base].samples)
+                judged = judge(each.samples, measured[base].samples, schedule, criteria)
+                gaps[result.label] = gap = scale_gap(scale, scales[base])
+                pair = result.label, self.baseline
+                result.vs_baseline = contrast(pair, judged, schedule, self.metric, gap)
+        return scale_notes(self.baseline, gaps)

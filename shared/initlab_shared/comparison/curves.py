@@ -1,6 +1,6 @@
 """Mean curves with bands, for each arm and for its difference from the baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 import numpy as np
@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from initlab_shared.comparison import scores
 from initlab_shared.comparison.groups import headings
 from initlab_shared.comparison.intervals import Floats, bands, mean_present
-from initlab_shared.comparison.runs import Selection
+from initlab_shared.comparison.runs import Arm, Selection
 from initlab_shared.comparison.scores import Trajectories
 from initlab_shared.schemas.comparisons import (
     ArmCurves,
@@ -19,11 +19,12 @@ from initlab_shared.schemas.comparisons import (
     MeanCurves,
     Series,
 )
-from initlab_shared.schemas.questions import CurvesQuestion
+from initlab_shared.schemas.queries import CurvesQuery
+from initlab_shared.schemas.results import ACTIVE
 
 
-def mean_curves(db: Connection, selection: Selection, question: CurvesQuestion) -> MeanCurves:
-    baseline = selection.choose_baseline(question.baseline)
+def mean_curves(db: Connection, selection: Selection, query: CurvesQuery) -> MeanCurves:
+    baseline = selection.choose_baseline(query.baseline)
     scores.check_size((group, group.epochs) for group in selection.groups)
     groups = []
     for group, heading in zip(selection.groups, headings(selection.groups), strict=True):
@@ -49,7 +50,8 @@ def series(values: Floats) -> Series:
 
 def _curves(own: Trajectories, base: Trajectories | None) -> Curves:
     n = np.trim_zeros((~np.isnan(own.scores["test_accuracy"])).sum(axis=0), "b")
-    values = _stacked(own)[:, :, : len(n)]
+    n = n[: _last_epoch(own.arm) + 1]
+    values = _stacked(own, own.scores)[:, :, : len(n)]
     ends = [(run.epoch or 0) if run.state == "diverged" else len(n) for run in own.arm.runs]
     diverged = np.arange(len(n)) >= np.array(ends)[:, None]
     by_score = _bands(list(own.scores), values)
@@ -62,22 +64,33 @@ def _curves(own: Trajectories, base: Trajectories | None) -> Curves:
         n=n.tolist(),
         diverged=diverged.sum(axis=0).tolist(),
         scores=by_score,
-        differences=base and _bands(list(own.scores), _differences(own, base)[:, :, : len(n)]),
+        differences=base and _differences(own, base, len(n)),
     )
 
 
-def _differences(own: Trajectories, base: Trajectories) -> Floats:
+def _last_epoch(arm: Arm) -> int:
+    """A diverged run has a score at every epoch, and must not stand in for runs still under way."""
+    states = {run.state for run in arm.runs}
+    if "diverged" not in states or states.isdisjoint(ACTIVE):
+        return arm.spec.recipe.epochs
+    running = [run.epoch for run in arm.runs if run.state in ACTIVE and run.epoch is not None]
+    return min(running, default=max(run.epoch or 0 for run in arm.runs))
+
+
+def _differences(own: Trajectories, base: Trajectories, epochs: int) -> dict[str, Band]:
+    names = [name for name in own.scores if name in base.scores]
     _, mine, theirs = np.intersect1d(own.arm.seeds, base.arm.seeds, return_indices=True)
-    a, b = _stacked(own)[mine], _stacked(base)[theirs]
+    a, b = _stacked(own, names)[mine], _stacked(base, names)[theirs]
     # Two infinite losses have no difference. Infinity makes the mean null, where NaN is skipped.
     gaps = np.full_like(a, np.inf)
     np.subtract(a, b, out=gaps, where=~(np.isinf(a) & np.isinf(b)))
-    return gaps
+    gaps[:, :, _last_epoch(base.arm) + 1 :] = np.nan
+    return _bands(names, gaps[:, :, :epochs])
 
 
-def _stacked(own: Trajectories) -> Floats:
+def _stacked(own: Trajectories, names: Iterable[str]) -> Floats:
     """Runs × scores × epochs."""
-    return np.stack(list(own.scores.values()), axis=1)
+    return np.stack([own.scores[name] for name in names], axis=1)
 
 
 def _bands(names: Sequence[str], values: Floats) -> dict[str, Band]:

@@ -44,3 +44,24 @@ UNITS = {
 
 def unit_of(score: str) -> Unit:
     return UNITS[score.rpartition("_")[2]]
+
+
+def score_name(score: str) -> str:
+    return score.replace("train_", "training ").replace("_", " ")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def amount(value: float, unit: str, sign: str = "") -> str:
+    """A difference with its unit, for a sentence: `+2.67 points`."""
+    number = brief(value, unit, sign)
+    name = {"accuracy": " points", "loss": "", "epochs": " epochs"}[unit]
+    return number + (name.removesuffix("s") if number.lstrip("+-") == "1" else name)
+
+
+def brief(value: float, unit: str, sign: str = "") -> str:
+    """With three significant digits."""
+    rounded = float(f"{round(value * UNITS[unit].factor, 12):.3g}")
+    return f"{rounded:{sign}zg}"

@@ -6,6 +6,7 @@ from typing import Any
 
 from initlab_shared.comparison.runs import Group, Run
 from initlab_shared.schemas.comparisons import GroupHeading
+from initlab_shared.specs.identity import group_key
 from initlab_shared.specs.options import assignments
 
 
@@ -25,6 +26,14 @@ def headings(groups: Sequence[Group], without: Container[str] = ()) -> list[Grou
         parts = group.spec.model_dump(include={"network", "recipe", "dataset"})
         found.append(GroupHeading(label=label, **parts))
     return found
+
+
+def across_rates(groups: Sequence[Group]) -> list[list[Group]]:
+    """The sets of groups that differ only in their learning rate."""
+    alike: dict[str, list[Group]] = {}
+    for group in groups:
+        alike.setdefault(group_key(group.spec, across_rates=True), []).append(group)
+    return list(alike.values())
 
 
 def mixtures(runs: Iterable[Run]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Means with Student's t intervals."""
+"""Means with Student's t intervals. SciPy is imported on first use, to start fast."""
 
 from dataclasses import dataclass
 from math import sqrt
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 LEVEL = 0.05
-"""Of every test; intervals cover the other 95%."""
+"""The chance of a false verdict that a family of contrasts may have."""
 
 Floats = NDArray[np.float64]
 
@@ -22,15 +22,33 @@ def critical_t(df: Any, level: float = LEVEL) -> Any:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean or a difference of means, with its standard error and degrees of df."""
+    """A mean, with its standard error and degrees of freedom."""
 
     value: float
-    error: float
-    df: float
+    stderr: float
+    df: int
 
-    def interval(self) -> tuple[float, float]:
-        half = float(critical_t(self.df)) * self.error
+    @property
+    def std(self) -> float:
+        """Of one of the values."""
+        return self.stderr * sqrt(self.df + 1)
+
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        half = float(critical_t(self.df, level)) * self.stderr
         return self.value - half, self.value + half
+
+    def p_value(self) -> float:
+        """Two-sided, against a true mean of 0."""
+        return 2 * self._t_cdf(-abs(self.value))
+
+    def p_within(self, margin: float) -> float:
+        """The larger p of the one-sided tests against -margin and +margin (Schuirmann 1987)."""
+        return self._t_cdf(abs(self.value) - margin)
+
+    def _t_cdf(self, distance: float) -> float:
+        from scipy.special import stdtr
+
+        return float(stdtr(self.df, distance / self.stderr))
 
 
 def mean_of(values: Floats) -> Estimate:
@@ -40,7 +58,7 @@ def mean_of(values: Floats) -> Estimate:
 
 
 def mean_present(values: Floats) -> Floats:
-    """The mean along the first axis, where NaN stands for a run that has no figure yet."""
+    """The mean along the first axis, where NaN stands for a run that has no value yet."""
     present = ~np.isnan(values)
     with np.errstate(invalid="ignore", over="ignore"):
         mean: Floats = np.where(present, values, 0).sum(axis=0) / present.sum(axis=0)
@@ -48,7 +66,7 @@ def mean_present(values: Floats) -> Floats:
 
 
 def bands(values: Floats) -> tuple[Floats, Floats, Floats]:
-    """`mean_present`, and its interval's lower and upper ends, which need two finite figures."""
+    """`mean_present`, and its interval's lower and upper ends, which need two finite values."""
     present = ~np.isnan(values)
     n, mean = present.sum(axis=0), mean_present(values)
     # The quantile is slow, and the counts take few values.

@@ -14,7 +14,7 @@ from initlab_shared.comparison.intervals import Floats
 from initlab_shared.comparison.runs import Arm, Group, Run, Selection
 from initlab_shared.errors import Invalid
 from initlab_shared.schemas.comparisons import ArmLayers, GroupLayers, MeanLayers
-from initlab_shared.schemas.questions import LayersQuestion
+from initlab_shared.schemas.queries import LayersQuery
 
 MAX_READ = 10_000_000
 MAX_RETURNED = 1_000_000
@@ -28,13 +28,13 @@ class Averages:
     """Epochs × statistics × layers. NaN where no run has a value."""
 
 
-def mean_layers(db: Connection, selection: Selection, question: LayersQuestion) -> MeanLayers:
-    names = list(dict.fromkeys(question.statistic))
+def mean_layers(db: Connection, selection: Selection, query: LayersQuery) -> MeanLayers:
+    names = list(dict.fromkeys(query.statistic))
     plans = [
         (
             group,
             loading.layers(db, group.runs),
-            _epochs(group, question),
+            _epochs(group, query),
         )
         for group in selection.groups
     ]
@@ -86,6 +86,7 @@ def _arm(db: Connection, arm: Arm, names: list[str], epochs: list[int], width: i
         **arm.heading,
         epochs=[epochs[place] for place in kept],
         n=averages.runs[kept].tolist(),
+        diverged=[sum(run.diverged_by(epochs[place]) for run in arm.runs) for place in kept],
         statistics={
             name: [series(row) for row in averages.means[kept, column]]
             for column, name in enumerate(names)
@@ -93,9 +94,9 @@ def _arm(db: Connection, arm: Arm, names: list[str], epochs: list[int], width: i
     )
 
 
-def _epochs(group: Group, question: LayersQuestion) -> list[int]:
+def _epochs(group: Group, query: LayersQuery) -> list[int]:
     span = group.epochs
-    return sorted({epoch for epoch in question.epoch if epoch in span} if question.epoch else span)
+    return sorted({epoch for epoch in query.epoch if epoch in span} if query.epoch else span)
 
 
 def _check_size(sizes: Sequence[tuple[Group, int]]) -> None:

@@ -1,30 +1,36 @@
 """Loading runs, their scores and their layer statistics. All of a comparison's SQL is here."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, Select, func, select
+from sqlalchemy import Connection, Row, Select, select
 
 from initlab_shared import limits
 from initlab_shared.comparison.runs import Arm, Run, Selection, grouped
-from initlab_shared.errors import Invalid
+from initlab_shared.errors import Invalid, NotFound
+from initlab_shared.schemas.results import ACTIVE, Finding
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.stored import read_spec
 from initlab_shared.store.db import tables
 from initlab_shared.store.db.dialects import among
-from initlab_shared.store.db.tables import experiments, jobs, requests
+from initlab_shared.store.db.tables import jobs, requests
 from initlab_shared.store.experiments import queries
 from initlab_shared.store.jobs.requests import REQUEST_STATE
+from initlab_shared.store.jobs.submissions import LACKS_AVERAGED
 from initlab_shared.store.search.filters import JobFilter
 
 Rows = Sequence[Row[*tuple[Any, ...]]]
 
 _ROWS_AT_ONCE = 20_000
 _VALUES_AT_ONCE = 200_000
-_RUN = jobs.c[
-    "id", "arm", "spec", "seed", "epoch", "precision", "provenance", "numerics",
-    "network_plugin", "initializer_plugin",
-]  # fmt: skip
+_RUN = (
+    *jobs.c[
+        "id", "arm", "spec", "seed", "epoch", "findings", "precision", "provenance", "numerics"
+    ],
+    *jobs.c["network_plugin", "initializer_plugin"],
+    LACKS_AVERAGED.label("lacks_averaged"),
+)
 
 
 class LayerSize(NamedTuple):
@@ -33,15 +39,28 @@ class LayerSize(NamedTuple):
     weights: int
 
 
-def of_experiment(db: Connection, experiment_id: int) -> Selection:
-    query = select(*_RUN, REQUEST_STATE.label("state"), requests.c.label)
-    rows = db.execute(query.where(queries.cells_of(experiment_id)).order_by(requests.c.id)).all()
-    # Read second, so that seeds which were added meanwhile never come without their look.
+def of_experiment(db: Connection, experiment_id: int, chosen: JobFilter | None = None) -> Selection:
+    """All its runs, or those that a filter matches."""
+    # Read before the runs. A plan that is a moment old gives `pending` or an earlier verdict.
     experiment = queries.find(db, experiment_id)
-    return Selection(grouped(_arms(rows)), experiment.baseline, experiment.looks, counts_looks=True)
+    query = select(*_RUN, REQUEST_STATE.label("state"), requests.c.label)
+    planned_arms = among(requests.c.label, experiment.grid.labels)
+    rows = db.execute(
+        query.where(queries.cells_of(experiment_id), planned_arms).order_by(requests.c.id)
+    ).all()
+    groups = grouped(_arms(rows))
+    planned = [group.spec for group in groups]
+    if chosen is None:
+        return Selection(groups, experiment, planned)
+    matching = set(db.scalars(select(jobs.c.id).where(chosen.where(db))))
+    groups = grouped(_arms([row for row in rows if row.id in matching]))
+    return Selection(groups, experiment, planned, _bias_notes(db, chosen))
 
 
 def of_jobs(db: Connection, chosen: JobFilter) -> Selection:
+    if chosen.experiment_id is not None:
+        with suppress(NotFound):
+            return of_experiment(db, chosen.experiment_id, chosen)
     limit = limits.JOBS_PER_EXPERIMENT
     query = select(*_RUN, jobs.c.state, jobs.c.label).where(chosen.where(db))
     matching = db.execute(query.order_by(jobs.c.id).limit(limit + 1)).all()
@@ -50,16 +69,13 @@ def of_jobs(db: Connection, chosen: JobFilter) -> Selection:
     # Anyone may queue a seed and cancel it, which must not take away everyone's verdict.
     rows = [row for row in matching if row.state != "cancelled"]
     groups = grouped(_arms(rows))
-    notes = [
-        f"The filter on {name} picks runs by their outcome, which biases this comparison."
-        for name in chosen.on_results(db)
-    ]
+    notes = _bias_notes(db, chosen)
     if cancelled := len(matching) - len(rows):
         notes.append(f"Jobs left out because they were cancelled: {cancelled}.")
     if repeats := len(rows) - sum(len(group.runs) for group in groups):
         rule = "The earliest job with a result stands for a seed"
         notes.append(f"Jobs left out because they repeat an arm's seed: {repeats}. {rule}.")
-    return Selection(groups, looks=_looks(db, chosen), notes=notes)
+    return Selection(groups, notes=notes)
 
 
 def scores(
@@ -102,12 +118,11 @@ def _in_batches(
             yield rows
 
 
-def _looks(db: Connection, chosen: JobFilter) -> int:
-    """Asking for an experiment's jobs by a filter does not undo its looks."""
-    if "experiment" not in chosen.given:
-        return 1
-    named = chosen.matches(db, "experiment")
-    return db.scalar(select(func.max(experiments.c.looks)).join(requests).where(named)) or 1
+def _bias_notes(db: Connection, chosen: JobFilter) -> list[str]:
+    return [
+        f"The filter on {name} picks runs by their outcome, which biases this comparison."
+        for name in chosen.on_results(db)
+    ]
 
 
 def _arms(rows: Rows) -> list[Arm]:
@@ -125,5 +140,9 @@ def _arms(rows: Rows) -> list[Arm]:
             "versions of the network's plug-in": row.network_plugin,
             f"versions of the plug-in {arms[key].spec.initializer.name}": row.initializer_plugin,
         }
-        arms[key].runs.append(Run(row.id, row.seed, row.state, row.epoch, environment))
+        # An unfinished job from 0.1.0 will start again, and replace the epochs that it has.
+        epoch = None if row.lacks_averaged and row.state in ACTIVE else row.epoch
+        findings = [Finding.model_validate(finding) for finding in row.findings]
+        run = Run(row.id, row.seed, row.state, epoch, environment, findings, row.lacks_averaged)
+        arms[key].runs.append(run)
     return list(arms.values())

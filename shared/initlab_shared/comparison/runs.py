@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from initlab_shared.schemas.results import ACTIVE, WITH_RESULT, State
+from initlab_shared.schemas.results import ACTIVE, WITH_RESULT, Finding, State
 from initlab_shared.specs.identity import group_key
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.labels import choose_baseline
+from initlab_shared.specs.questions import Question
+from initlab_shared.store.experiments.queries import StoredExperiment
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,9 @@ class Run:
     """The last that is stored."""
     environment: dict[str, Any] = field(default_factory=dict)
     """What it ran on, under the names that notes use."""
+    findings: Sequence[Finding] = ()
+    lacks_averaged: bool = False
+    """Whether 0.1.0 stored its scores, and so without the averaged read-out."""
 
     @property
     def has_result(self) -> bool:
@@ -61,6 +66,10 @@ class Group:
         return [run for arm in self.arms for run in arm.runs]
 
     @property
+    def lacks_averaged(self) -> bool:
+        return any(run.lacks_averaged and run.has_epochs for run in self.runs)
+
+    @property
     def epochs(self) -> range:
         return range(self.spec.recipe.epochs + 1)
 
@@ -70,16 +79,24 @@ class Selection:
     """The runs that a request is about."""
 
     groups: list[Group]
-    baseline: str | None = None
-    """The one to use unless another is asked for."""
-    looks: int = 1
-    counts_looks: bool = False
-    """Whether adding seeds would count as another look."""
+    experiment: StoredExperiment | None = None
+    planned: Sequence[JobSpec] = ()
+    """A spec of each of the experiment's groups, including any that a filter has left out."""
     notes: Sequence[str] = ()
 
+    @property
+    def question(self) -> Question:
+        """The one that is answered unless the request changes it."""
+        if self.experiment:
+            return self.experiment.question
+        is_old = any(group.lacks_averaged for group in self.groups)
+        return Question(metric="test_accuracy") if is_old else Question()
+
     def choose_baseline(self, asked: str | None) -> str | None:
+        if self.experiment:
+            return self.experiment.grid.choose_baseline(asked or self.experiment.baseline)
         names = {a.label: a.spec.initializer.name for group in self.groups for a in group.arms}
-        return choose_baseline(asked or self.baseline, names) if names else None
+        return choose_baseline(asked, names) if names else None
 
 
 def grouped(arms: Iterable[Arm]) -> list[Group]:
@@ -92,9 +109,16 @@ def grouped(arms: Iterable[Arm]) -> list[Group]:
 
 
 def _merged(parts: Sequence[Arm]) -> Arm:
-    """A seed keeps its earliest result, so running it again cannot replace an unwelcome one."""
+    """A seed keeps its earliest result, so running it again cannot replace an unwelcome one.
+
+    Only a result with the averaged read-out replaces one without.
+    """
     chosen: dict[int, Run] = {}
     runs = (run for part in parts for run in part.runs)
-    for run in sorted(runs, key=lambda r: (not r.has_result, r.state not in ACTIVE, r.job_id)):
+    for run in sorted(runs, key=_preference):
         chosen.setdefault(run.seed, run)
     return Arm(parts[0].label, parts[0].spec, [chosen[seed] for seed in sorted(chosen)])
+
+
+def _preference(run: Run) -> tuple[bool, bool, bool, int]:
+    return not run.has_result, run.state not in ACTIVE, run.lacks_averaged, run.job_id

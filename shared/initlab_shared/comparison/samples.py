@@ -1,55 +1,60 @@
-"""An arm's values on the metric, one for each seed that has a result."""
+"""An arm's outcome on each seed, and the choice of its best learning rate."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import inf, isfinite, nan
+from statistics import fmean
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from initlab_shared.schemas.results import WITH_RESULT, State
 
-from initlab_shared.comparison.intervals import Floats
-from initlab_shared.schemas.results import ACTIVE, State
+
+class Outcome(NamedTuple):
+    """One run, reduced to what the question asks."""
+
+    state: State
+    value: float = nan
+    """Infinite for a loss that is not finite, or a target that was never reached."""
+    untrained: bool = False
+    """Whether it had diverged, or was at chance, at the epoch compared."""
+    validation: float = nan
+    """The value on the validation split, signed so that higher is better."""
+
+    @property
+    def has_result(self) -> bool:
+        return self.state in WITH_RESULT
+
+    @property
+    def broken(self) -> bool:
+        return self.has_result and (self.untrained or not isfinite(self.value))
 
 
 @dataclass(frozen=True)
 class Sample:
+    """One arm at one learning rate."""
+
     label: str
-    seeds: NDArray[np.int64]
-    """In rising order."""
-    values: Floats
-    """Infinite for a run that ranks worst."""
-    diverged: NDArray[np.bool_]
-    """By the epoch compared."""
-    resolution: float
-    """The least step by which a value can change."""
-    states: Counter[State] = field(default_factory=Counter)
-    """Of all the planned runs that the verdict rests on."""
-    collapsed: int = 0
-    """Runs that stayed finite and learned nothing, in an arm where others learned."""
+    learning_rate: float
+    outcomes: dict[int, Outcome]
+    """By seed."""
 
-    @property
-    def unfinished(self) -> int:
-        return sum(self.states[state] for state in ACTIVE)
-
-    @property
-    def cut_short(self) -> bool:
-        """Whether runs are missing by someone's choice, or for now."""
-        return bool(self.unfinished or self.states["cancelled"])
-
-    @property
-    def sound(self) -> NDArray[np.bool_]:
-        """The runs that neither diverged nor rank worst."""
-        return ~self.diverged & np.isfinite(self.values)
-
-    @property
-    def bell_shaped(self) -> bool:
-        """Whether no run is so far from the rest that it breaks a t-test."""
-        return bool(self.sound.all()) and not self.collapsed
+    def results(self, seeds: Iterable[int] | None = None) -> list[Outcome]:
+        """Of these seeds, or of all."""
+        found = self.outcomes.values() if seeds is None else map(self.outcomes.get, seeds)
+        return [outcome for outcome in found if outcome and outcome.has_result]
 
 
-def mean(values: Floats) -> float | None:
-    return float(values.mean()) if len(values) and np.isfinite(values).all() else None
+def best_rate(samples: Sequence[Sample], seeds: Sequence[int] | None = None) -> Sample:
+    """The one that does best on validation, on these seeds. A diverged run has the worst score."""
+
+    def merit(sample: Sample) -> tuple[float, float]:
+        values = [outcome.validation for outcome in sample.results(seeds)]
+        finite = [value for value in values if isfinite(value)]
+        return len(finite) / len(values) if values else -1, fmean(finite or [-inf])
+
+    return samples[0] if len(samples) == 1 else max(samples, key=merit)
 
 
-def has_spread(values: Floats) -> bool:
-    """Whether a standard deviation can be worked out."""
-    return len(values) > 1 and bool(np.isfinite(values).all())
+def mean(values: Sequence[float]) -> float | None:
+    """None unless there are values, and all are finite."""
+    return fmean(values) if values and all(map(isfinite, values)) else None

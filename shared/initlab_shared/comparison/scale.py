@@ -1,6 +1,6 @@
 """Whether two arms start at different scales, judged by the std measured at epoch 0."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import log
 
@@ -27,8 +27,7 @@ class Scale:
 class ScaleGap:
     ratio: float
     """The median over the layers that differ or, if none does, over all."""
-    differing: int
-    layers: int
+    differs: bool
 
 
 def initial_scales(db: Connection, arms: Sequence[Arm]) -> list[Scale | None]:
@@ -61,4 +60,12 @@ def scale_gap(arm: Scale | None, baseline: Scale | None) -> ScaleGap | None:
         allowed = _TOLERANCE + _STANDARD_ERRORS * np.hypot(arm.noise, baseline.noise)
         differs = np.abs(np.log(ratios)) > allowed
     typical = np.median(ratios[differs] if differs.any() else ratios)
-    return ScaleGap(float(typical), int(differs.sum()), len(ratios))
+    return ScaleGap(float(typical), bool(differs.any()))
+
+
+def scale_notes(baseline: str, gaps: Mapping[str, ScaleGap | None]) -> list[str]:
+    """One note for all the arms that start at another scale than the baseline."""
+    ratios = [f"{label} {gap.ratio:.2g}×" for label, gap in gaps.items() if gap and gap.differs]
+    if not ratios:
+        return []
+    return [f"Initial std against {baseline}: {', '.join(ratios)}. Scale differs, not only shape."]

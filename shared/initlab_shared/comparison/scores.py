@@ -27,10 +27,15 @@ class Trajectories:
     """By name, a row for each of the arm's runs: NaN where it has no value, infinite for a loss
     that is not finite."""
 
+    def at(self, score: str, epoch: int) -> Floats:
+        return self.scores[score][:, self.epochs.index(epoch)]
+
 
 def measured(group: Group) -> list[str]:
-    held_out = group.spec.recipe.validation_size
-    return [name for name in SCORES if held_out or "validation" not in name]
+    """The scores that all the group's runs have."""
+    lacking = ["validation"] * (not group.spec.recipe.validation_size)
+    lacking += ["averaged"] * group.lacks_averaged
+    return [name for name in SCORES if not any(word in name for word in lacking)]
 
 
 def check_size(spans: Iterable[tuple[Group, range]]) -> None:

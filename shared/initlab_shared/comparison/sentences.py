@@ -1,114 +1,120 @@
-"""Verdicts in plain words."""
+"""A contrast's verdict in one sentence."""
 
-from math import isfinite
+from dataclasses import dataclass
 
-from initlab_shared.comparison.evidence import Evidence
-from initlab_shared.comparison.intervals import LEVEL
-from initlab_shared.comparison.metrics import Metric
-from initlab_shared.comparison.power import MAX_SEEDS
-from initlab_shared.comparison.samples import Sample
-from initlab_shared.comparison.scale import ScaleGap
-from initlab_shared.comparison.verdicts import Judgement, Outlook
+from initlab_shared.comparison import formatting
+from initlab_shared.comparison.formatting import count
+from initlab_shared.comparison.power import MAX_SEEDS, SeedsNeeded, half_width
+from initlab_shared.comparison.stopping import Judgement, Schedule
 
 
-def sentence(judgement: Judgement, metric: Metric, ahead: Outlook, scale: ScaleGap | None) -> str:
-    evidence = judgement.evidence
-    clauses = [_finding(judgement, metric), _advice(evidence, metric, ahead)]
-    clauses += [_casualties(sample, metric) for sample in (evidence.arm, evidence.baseline)]
-    if scale and scale.differing:
-        clauses.append("the arms differ in initial scale, so this is no test of shape alone")
-    return "; ".join(filter(None, clauses)) + "."
+@dataclass(frozen=True)
+class Sentence:
+    """`str()` gives the claim, its evidence in brackets, and any clauses after semicolons."""
 
+    arm: str
+    baseline: str
+    unit: str
+    judgement: Judgement
+    schedule: Schedule
+    needed: SeedsNeeded | None
 
-def scale_note(evidence: Evidence, scale: ScaleGap) -> str:
-    arm, baseline = evidence.arm.label, evidence.baseline.label
-    layers = f"{scale.differing} of {_count(scale.layers, 'layer')}"
-    if not scale.ratio or not isfinite(scale.ratio):
-        return f"{baseline if scale.ratio else arm} starts with no spread, and differs in {layers}."
-    return (
-        f"The initial std of {arm} is {scale.ratio:.2g} times that of {baseline} in {layers} (the "
-        "median of those). A claim about shape needs a Gaussian arm of the same scale."
-    )
+    def __str__(self) -> str:
+        judged = self.judgement
+        if judged.evidence.verdict == "pending":
+            clauses = [self._pending(), self._out_of_reach()]
+        elif judged.checkpoint is None:
+            clauses = [f"No verdict on {self.arm} against {self.baseline}", self._missing()]
+        else:
+            clauses = [self._claim(), self._broken(), self._missing(), self._seeds_needed()]
+        return "; ".join(filter(None, clauses)) + "."
 
+    def _pending(self) -> str:
+        judged, text = self.judgement, f"No verdict yet on {self.arm} against {self.baseline}"
+        if self.schedule.auto and judged.checkpoint:
+            return (
+                f"{text} (open at {judged.checkpoint} seeds, going on to {judged.next_checkpoint})"
+            )
+        left = sum(judged.missing[state] for state in ("queued", "running", "absent"))
+        return f"{text} ({count(left, 'planned run')} still to end)"
 
-def _finding(judgement: Judgement, metric: Metric) -> str:
-    evidence = judgement.evidence
-    arm, baseline = evidence.arm, evidence.baseline
-    pair = f"{arm.label} against {baseline.label}"
-    if judgement.verdict == "pending":
-        left = arm.unfinished + baseline.unfinished
-        return f"No verdict yet on {pair}, with {_count(left, 'planned run')} still to end"
-    if cancelled := arm.states["cancelled"] + baseline.states["cancelled"]:
+    def _out_of_reach(self) -> str | None:
+        evidence, last = self.judgement.last_open, self.schedule.family.checkpoints[-1]
+        if not (self.schedule.auto and evidence and evidence.estimate and evidence.margin):
+            return None
+        width = half_width(evidence.estimate, last.seeds, self.schedule.level(last.share))
+        if width < evidence.margin:
+            return None
         return (
-            f"No verdict on {pair}, with {_count(cancelled, 'planned run')} cancelled: a study "
-            "that is stopped early proves nothing, so retry what is missing"
+            f"the margin of {self._amount(evidence.margin)} is out of reach, since {last.seeds} "
+            f"seeds will give about ±{self._amount(width)}"
         )
-    if evidence.test is None:
-        return f"No verdict on {pair}: that takes results from at least 2 seeds in each arm"
-    what, support = metric.description(), _support(judgement, metric)
-    alike = judgement.p_equivalence is not None and judgement.p_equivalence < LEVEL
-    margin = _amount(metric.question.margin or 0, metric)
-    if judgement.verdict == "equivalent":
-        return f"{arm.label} is within {margin} of {baseline.label} in {what} ({support})"
-    if judgement.verdict == "inconclusive":
-        return f"The runs do not tell {arm.label} from {baseline.label} in {what} ({support})"
-    claim = f"{arm.label} is {judgement.verdict} than {baseline.label} in {what} ({support})"
-    return f"{claim}, though by less than the margin of {margin}" if alike else claim
 
+    def _claim(self) -> str:
+        evidence, arm, baseline = self.judgement.evidence, self.arm, self.baseline
+        if evidence.verdict == "neither_trains":
+            return f"Neither {arm} nor {baseline} trains (every run diverged or ended at chance)"
+        if evidence.test is None:
+            return f"No verdict on {arm} against {baseline} (it takes at least 2 shared seeds)"
+        if evidence.verdict == "inconclusive" and evidence.test == "fisher":
+            claim = f"Too few runs for a verdict on {arm} against {baseline}"
+        elif evidence.verdict == "inconclusive":
+            claim = f"No clear difference between {arm} and {baseline}"
+        elif evidence.verdict == "equivalent":
+            claim = f"{arm} is within {self._amount(evidence.margin or 0)} of {baseline}"
+        else:
+            claim = f"{arm} is {evidence.verdict} than {baseline}"
+        if evidence.test == "paired_t" and any(evidence.broken):
+            claim += " when both train"
+        claim += f" ({self._support()})"
+        if evidence.verdict != "equivalent" and (evidence.p_equivalence or 1) < 0.05:
+            claim += f", though by less than the margin of {self._amount(evidence.margin or 0)}"
+        return claim
 
-def _support(judgement: Judgement, metric: Metric) -> str:
-    evidence, parts = judgement.evidence, []
-    if estimate := evidence.estimate:
-        parts.append(_amount(estimate.value, metric, "+"))
-        if not evidence.by_ranks:
-            low, high = (_number(end, metric, "+") for end in estimate.interval())
-            parts.append(f"95% interval {low} to {high}")
-    if pairs := len(evidence.gaps):
-        wins = (evidence.gaps * metric.sign > 0).sum()
-        tied = f" and level on {ties}" if (ties := (evidence.gaps == 0).sum()) else ""
-        parts.append(f"ahead on {wins} of {_count(pairs, 'seed')}{tied}")
-    p = judgement.p_equivalence if judgement.verdict == "equivalent" else judgement.p_adjusted
-    parts.append(f"adjusted p = {p:.2g}{' by ranks' if evidence.by_ranks else ''}")
-    return ", ".join(parts)
+    def _support(self) -> str:
+        evidence, parts = self.judgement.evidence, []
+        if evidence.interval and evidence.estimate:
+            low, high = (formatting.brief(end, self.unit, "+") for end in evidence.interval)
+            parts.append(f"{self._amount(evidence.estimate.value, '+')}, {low} to {high}")
+        else:
+            parts.append("by broken runs")
+        if len(self.schedule.family.checkpoints) > 1:
+            parts.append(f"at {count(self.judgement.checkpoint or 0, 'seed')}")
+        return ", ".join([*parts, f"p = {evidence.p_deciding:.2g}"])
 
+    def _broken(self) -> str | None:
+        evidence = self.judgement.evidence
+        (own, base), runs = evidence.broken, count(len(evidence.pairs), "run")
+        if not own + base or evidence.verdict == "neither_trains":
+            return None
+        return f"{own} of its {runs} broke, against {base} of the baseline's"
 
-def _advice(evidence: Evidence, metric: Metric, ahead: Outlook) -> str | None:
-    if ahead.least:
-        later = f", or {ahead.seeds} if added to this experiment" * (ahead.seeds != ahead.least)
-        return f"a verdict is out of reach, since the rank test needs {ahead.least} seeds{later}"
-    if ahead.gap is None:
-        return None
-    gap = f"a true gap of {_amount(ahead.gap, metric)}"
-    if ahead.seeds is None:
-        return f"{gap} would take more than {MAX_SEEDS:,} seeds an arm to settle"
-    if ahead.seeds <= evidence.seeds:
-        return f"these seeds would most likely have shown {gap}"
-    return f"about {ahead.seeds:,} seeds an arm would settle {gap}"
+    def _missing(self) -> str | None:
+        judged = self.judgement
+        if cancelled := judged.missing["cancelled"]:
+            return f"{count(cancelled, 'planned run')} cancelled, and a retry would complete it"
+        if empty := judged.rates_without_results:
+            return f"{empty[0].label} has no result at the rate {empty[0].learning_rate:g}"
+        if failed := judged.missing["failed"]:
+            return f"{count(failed, 'failed run')} left out"
+        absent = judged.missing["absent"]
+        stopped_early = self.schedule.auto and judged.checkpoint
+        return f"{count(absent, 'planned run')} missing" if absent and not stopped_early else None
 
+    def _seeds_needed(self) -> str | None:
+        if (needed := self.needed) is None:
+            return None
+        if needed.low is None:
+            seeds = f"over {MAX_SEEDS:,}"
+        elif needed.high is None:
+            seeds = f"at least {needed.low:,}"
+        else:
+            seeds = (
+                f"{needed.low:,} to {needed.high:,}"
+                if needed.low < needed.high
+                else f"{needed.low}"
+            )
+        return f"detecting {self._amount(needed.gap)} takes {seeds} seeds"
 
-def _casualties(sample: Sample, metric: Metric) -> str | None:
-    without = "never reached it" if metric.question.reach else "had no finite loss"
-    counts = {
-        "diverged": int(sample.diverged.sum()),
-        without: int((~sample.sound & ~sample.diverged).sum()),
-        "learned nothing": sample.collapsed,
-        "failed": sample.states["failed"],
-    }
-    events = [f"{_count(count, 'run')} {what}" for what, count in counts.items() if count]
-    return f"in {sample.label}, {' and '.join(events)}" if events else None
-
-
-def _amount(value: float, metric: Metric, sign: str = "") -> str:
-    unit = {"accuracy": " points", "loss": "", "epochs": " epochs"}[metric.unit]
-    number = _number(value, metric, sign)
-    return number + (unit.removesuffix("s") if number.lstrip("+-") == "1" else unit)
-
-
-def _number(value: float, metric: Metric, sign: str) -> str:
-    scaled = value * (100 if metric.unit == "accuracy" else 1)
-    rounded = float(f"{round(scaled, 12):.3g}")
-    return f"{rounded:{sign}g}"
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    def _amount(self, value: float, sign: str = "") -> str:
+        return formatting.amount(value, self.unit, sign)

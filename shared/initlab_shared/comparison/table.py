@@ -1,6 +1,6 @@
 """The comparison as a table of finished cells, for the command, the page and papers alike."""
 
-from initlab_shared.comparison.formatting import UNITS, Unit, fixed, interval, significant
+from initlab_shared.comparison.formatting import UNITS, amount, count, fixed, interval, significant
 from initlab_shared.schemas.comparisons import ArmResult, GroupResult, Verdicts
 from initlab_shared.schemas.figures import Column, ColumnKind, Table
 
@@ -9,7 +9,11 @@ _KINDS: dict[str, ColumnKind] = {"Group": "group", "Arm": "arm", "Verdict": "ver
 
 def comparison_table(found: Verdicts) -> Table:
     """A column that is empty in every row is left out."""
-    rows = [_row(found, group, arm) for group in found.groups for arm in group.arms]
+    rows = [
+        _of_arm(found, group, arm) | _of_contrast(found, arm)
+        for group in found.groups
+        for arm in group.arms
+    ]
     titles = [title for title in (rows[0] if rows else ()) if any(row[title] for row in rows)]
     return Table(
         caption=_caption(found) if rows else "No job matches.",
@@ -19,42 +23,58 @@ def comparison_table(found: Verdicts) -> Table:
 
 
 def _caption(found: Verdicts) -> str:
+    arms = [arm for group in found.groups for arm in group.arms]
     where = f" for {found.groups[0].label}" if len(found.groups) == 1 else ""
-    return (
-        f"{found.description[0].upper()}{found.description[1:]}{where}, against {found.baseline}. "
-        f"Holm's correction of p covers {found.contrasts} contrast{'s' * (found.contrasts != 1)}; "
-        "the intervals are not corrected."
-    )
+    parts = [
+        f"{found.description[0].upper()}{found.description[1:]}{where}, against {found.baseline}."
+    ]
+    if found.metric.startswith("averaged_"):
+        parts.append("Plain is the same score without weight averaging.")
+    if found.contrasts:
+        contrasts = count(found.contrasts, "contrast")
+        parts.append(f"Intervals (95%) and p are corrected for {contrasts} and for every look.")
+    if margins := {a.vs_baseline.margin for a in arms if a.vs_baseline and a.vs_baseline.margin}:
+        ends = dict.fromkeys(amount(end, found.unit) for end in (min(margins), max(margins)))
+        parts.append(f"Margin: {' to '.join(ends)}.")
+    if any(arm.broken for arm in arms):
+        parts.append("A broken run diverged, ended at chance or missed the target.")
+        parts.append("Values in brackets are of the survivors alone.")
+    return " ".join(parts)
 
 
-def _row(found: Verdicts, group: GroupResult, arm: ArmResult) -> dict[str, str]:
+def _of_arm(found: Verdicts, group: GroupResult, arm: ArmResult) -> dict[str, str]:
     unit, planned = UNITS[found.unit], len(arm.values)
-    several_rates = isinstance(group.recipe["learning_rate"], list)
-    mean = fixed(arm.mean, unit.decimals, unit.factor)
-    if arm.survivors_mean is not None and (arm.diverged or arm.mean is None):
-        mean += f" (survivors {fixed(arm.survivors_mean, unit.decimals, unit.factor)})"
+    mean, std, plain, survivors = (
+        fixed(value, unit.decimals, unit.factor)
+        for value in (arm.mean, arm.std, arm.plain_mean, arm.survivors_mean)
+    )
+    loss = fixed(arm.train_loss, 3)
     return {
         "Group": group.label if len(found.groups) > 1 else "",
         "Arm": arm.label,
-        "Rate": f"{arm.learning_rate:g}" if several_rates else "",
+        "Rate": f"{arm.learning_rate:g}" if isinstance(group.recipe["learning_rate"], list) else "",
         "Runs": str(arm.n) if arm.n == planned else f"{arm.n} of {planned}",
-        "Diverged": str(arm.diverged or ""),
-        f"Mean ({unit.of_value})": mean,
-        "Std": fixed(arm.std, unit.decimals, unit.factor),
-        "Training loss": fixed(arm.train_loss, 3),
-        **_contrast(arm, unit, found.baseline),
+        "Broken": str(arm.broken or ""),
+        f"Mean ({unit.of_value})": f"{mean} ({survivors})" if 0 < arm.broken < arm.n else mean,
+        "Std": std,
+        f"Plain ({unit.of_value})": plain if found.metric.startswith("averaged_") else "",
+        "Training loss": f"({loss})" if 0 < arm.diverged < arm.n else loss,
     }
 
 
-def _contrast(arm: ArmResult, unit: Unit, baseline: str | None) -> dict[str, str]:
-    titles = (f"Difference ({unit.of_difference})", "95% interval", "Wins", "Adjusted p", "Verdict")
-    cells = ["", "", "", "", "baseline" if arm.label == baseline else ""]
+def _of_contrast(found: Verdicts, arm: ArmResult) -> dict[str, str]:
+    unit = UNITS[found.unit]
+    titles = (f"Difference ({unit.of_difference})", "Interval", "Wins", "p", "Verdict")
+    cells = ["", "", "", "", "baseline" if arm.label == found.baseline else ""]
     if contrast := arm.vs_baseline:
+        p = contrast.p_equivalence if contrast.verdict == "equivalent" else contrast.p_adjusted
+        difference = fixed(contrast.difference, unit.decimals, unit.factor, "+")
+        of_survivors = 0 < len(contrast.differences) < contrast.pairs
         cells = [
-            fixed(contrast.difference, unit.decimals, unit.factor, "+"),
+            f"({difference})" if of_survivors else difference,
             interval(contrast.ci, unit.decimals, unit.factor, "+"),
             f"{contrast.wins} of {contrast.pairs}",
-            significant(contrast.p_adjusted, 2),
+            significant(None if contrast.verdict == "pending" else p, 2),
             contrast.verdict,
         ]
     return dict(zip(titles, cells, strict=True))

@@ -6,8 +6,8 @@ from initlab_shared.schemas.base import FiniteFloat, Record
 from initlab_shared.schemas.figures import Table
 from initlab_shared.schemas.results import State
 
-Verdict = Literal["better", "worse", "equivalent", "inconclusive", "pending"]
-Test = Literal["paired_t", "welch_t", "signed_rank", "rank_sum"]
+Verdict = Literal["better", "worse", "equivalent", "inconclusive", "neither_trains", "pending"]
+Test = Literal["paired_t", "fisher"]
 Series = list[float | None]
 
 
@@ -15,7 +15,7 @@ class Band(Record):
     """A mean over seeds at each epoch, with its 95% Student's t interval."""
 
     mean: Series
-    """Null where there is no figure, as for a loss once a run has diverged."""
+    """Null where there is no value, as for a loss once a run has diverged."""
     low: Series
     """The interval's lower end. Null with fewer than two runs."""
     high: Series
@@ -49,48 +49,81 @@ class SeedValue(Record):
     state: State
     """Its job's state."""
     value: FiniteFloat
-    """Null without a result, and for what ranks worst: a diverged loss, a target never reached."""
+    """Null without a result, for a loss that is not finite, and for a target never reached."""
+    broken: bool
+    """Whether it diverged, ended at chance or never reached the target."""
 
 
 class Contrast(Record):
-    """An arm set against the baseline."""
+    """An arm set against the baseline, seed by seed."""
 
-    difference: FiniteFloat = None
-    """The arm's mean less the baseline's, in the metric's units."""
-    points: FiniteFloat = None
-    """For an accuracy, the difference in percentage points."""
-    ratio: FiniteFloat = None
-    """The arm's mean over the baseline's."""
-    ci: tuple[float, float] | None = None
-    """The 95% Student's t interval of the difference, not corrected for other contrasts."""
-    pairs: int
-    """Seeds with a result in both arms."""
-    wins: int
-    """Of those, the seeds on which this arm did better."""
-    losses: int
-    """Of those, the seeds on which it did worse."""
-    test: Test | None = None
-    """The test that decides. Null with fewer than two results in either arm."""
-    p_value: FiniteFloat = None
-    """Its two-sided p-value."""
-    p_adjusted: FiniteFloat = None
-    """After Holm's correction over all contrasts, times the looks. 1 while seeds are missing."""
-    tests: dict[Test, float] = {}  # noqa: RUF012
-    """The p-values of the t-test, where it can be computed, and of the rank test."""
-    p_equivalence: FiniteFloat = None
-    """Given a margin: that of the two one-sided tests, corrected like `p_adjusted`."""
-    seeds_needed: int | None = None
-    """When inconclusive: the seeds an arm that would settle a difference of `gap` 4 times in 5."""
-    gap: FiniteFloat = None
-    """The difference that `seeds_needed` is for."""
-    scale_ratio: FiniteFloat = None
-    """Measured initial std over the baseline's: the median of the layers that differ, or of all."""
-    scale_differs: bool = False
-    """Whether any layer's differs beyond chance, so that this tests scale as well as shape."""
     verdict: Verdict
     """`pending` until the planned seeds of both arms have ended."""
     sentence: str
     """The verdict in plain words."""
+    difference: FiniteFloat
+    """The mean of `differences`, in the metric's units."""
+    points: FiniteFloat
+    """For an accuracy, the difference in percentage points."""
+    ratio: FiniteFloat
+    """The arm's mean over the baseline's, on the same seeds."""
+    ci: tuple[float, float] | None
+    """The interval that decides. All of a family's intervals hold together at 95%. Null while
+    planned runs are missing, and where the counts of broken runs decide."""
+    level: float
+    """The two-sided level of this contrast's tests: its share of the family's 5%."""
+    margin: float | None
+    """The arms are `equivalent` if the interval lies within this."""
+    checkpoint: int | None
+    """The number of planned seeds at which it was judged. Null if it has not been."""
+    next_checkpoint: int | None
+    """While it is pending: the number of seeds at which it will be judged."""
+    pairs: int
+    """Seeds with a result in both arms."""
+    wins: int
+    """Of those, the seeds on which this arm did better. A broken run loses to one that trained."""
+    losses: int
+    """Of those, the seeds on which it did worse."""
+    differences: list[tuple[int, float]]
+    """Seed, and this arm's value less the baseline's. A seed with a broken run is left out, unless
+    every seed has one or their counts give the verdict."""
+    test: Test | None
+    """The test that decides: the paired t-test, or Fisher's on the counts of broken runs."""
+    p_value: FiniteFloat
+    """Its two-sided p-value, uncorrected."""
+    p_adjusted: FiniteFloat
+    """Corrected for the family's contrasts and checkpoints. It is below 0.05 exactly when the
+    verdict is `better` or `worse`."""
+    p_equivalence: FiniteFloat
+    """Corrected likewise. It is below 0.05 exactly when the interval lies within the margin."""
+    tests: dict[Test, float]
+    """The uncorrected p-value of each test that applies."""
+    seeds_needed: int | None
+    """When inconclusive: the seeds per arm needed to detect a difference of `gap` with 80% power.
+    Null with fewer than 5 pairs, or above 10,000."""
+    seeds_needed_range: tuple[int | None, int | None] | None
+    """The same for both ends of the 80% interval of the standard deviation."""
+    gap: FiniteFloat
+    """The difference that `seeds_needed` is for."""
+    scale_ratio: FiniteFloat
+    """Measured initial std over the baseline's: the median of the layers that differ, or of all."""
+    scale_differs: bool
+    """Whether any layer's initial std clearly differs, so that scale is tested as well as shape."""
+
+
+class ArmFinding(Record):
+    """A problem that the layer statistics reveal in some of an arm's runs."""
+
+    kind: str
+    """As in a job's findings."""
+    layer: str
+    """The layer where it shows most often."""
+    epoch: int
+    """The earliest epoch at which a run reported it."""
+    runs: int
+    """The runs that have it."""
+    sentence: str
+    """The finding in plain words."""
 
 
 class ArmHeading(Record):
@@ -107,8 +140,10 @@ class ArmResult(ArmHeading):
     """Its learning rate: with `best_rate`, the one chosen."""
     n: int
     """Runs with a result, diverged ones included."""
+    broken: int
+    """Runs that diverged, ended at chance or never reached the target."""
     diverged: int
-    """Runs that had diverged by the epoch compared. They score chance, and rank worst on loss."""
+    """Runs that had diverged by the epoch compared. They score chance, and have no loss."""
     failed: int
     """Runs ended by an error."""
     cancelled: int
@@ -116,17 +151,21 @@ class ArmResult(ArmHeading):
     unfinished: int
     """Runs queued or running."""
     never_reached: int | None
-    """With `reach`: the runs that never got there. They rank worst."""
+    """With `reach`: the runs that never got there."""
     mean: FiniteFloat
-    """Null without a result, or if a run ranks worst and so has no value."""
+    """Broken runs included. Null without a result, or if a run has no finite value."""
     std: FiniteFloat
     """Sample standard deviation over seeds."""
     ci: tuple[float, float] | None
     """The 95% Student's t interval of the mean."""
+    plain_mean: FiniteFloat
+    """For an averaged metric: the mean of the same score without weight averaging."""
     survivors_mean: FiniteFloat
-    """The mean without the runs that diverged or rank worst."""
+    """The mean without the broken runs."""
     train_loss: FiniteFloat
     """Mean training loss at the epoch compared, of the runs that had not diverged."""
+    findings: list[ArmFinding]
+    """Why its runs may have gone wrong. A healthy arm has none."""
     values: list[SeedValue]
     """Each seed's run."""
     vs_baseline: Contrast | None = None
@@ -167,13 +206,13 @@ class Verdicts(Record):
     unit: Literal["accuracy", "loss", "epochs"]
     """Of values, means and differences. Accuracy is a fraction. Of the others, lower is better."""
     contrasts: int
-    """The size of the family that Holm's correction covers."""
+    """The number of contrasts, over all groups."""
     looks: int
-    """What p-values are multiplied by, since seeds were added after results existed."""
+    """1, plus the times that the experiment was extended with seeds after a result existed."""
     groups: list[GroupResult]
     """One for each network, recipe and dataset."""
     notes: list[str]
-    """What bears on every verdict."""
+    """Notes that apply to every verdict."""
 
 
 class Comparison(Verdicts):
@@ -207,9 +246,11 @@ class ArmLayers(ArmHeading):
     """An arm's layer statistics, averaged over its seeds."""
 
     epochs: list[int]
-    """The epochs that have figures."""
+    """The epochs that have statistics."""
     n: list[int]
-    """The runs behind each epoch. A run that has diverged has no figures from then on."""
+    """The runs behind each epoch. The means are of these survivors alone."""
+    diverged: list[int]
+    """The runs that are left out of each epoch, because they had diverged."""
     statistics: dict[str, list[Series]]
     """By statistic: a row for each of `epochs`, with a mean for each of the group's `layers`."""
 

@@ -7,8 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from initlab_shared import limits
 from initlab_shared.schemas.base import Record
-from initlab_shared.schemas.questions import COMMA_SEPARATED
+from initlab_shared.schemas.queries import COMMA_SEPARATED
 from initlab_shared.specs.base import Title
+from initlab_shared.specs.families import Family
+from initlab_shared.specs.questions import Question
 
 ExperimentState = Literal["queued", "running", "finished", "cancelled"]
 
@@ -52,7 +54,8 @@ class ExperimentSummary(Record):
     created_at: datetime
     """When it was created."""
     state: ExperimentState
-    """The first of `running`, `queued` and `cancelled` that any job has, or else `finished`."""
+    """The first of `running`, `queued` and `cancelled` that any job has, or else `finished`.
+    Between batches of automatic seeds it is `queued`."""
     progress: Progress
     """Its jobs by state."""
     grid: dict[str, Any]
@@ -64,7 +67,13 @@ class ExperimentSummary(Record):
     baseline: str
     """The label of the arm that the others are compared with."""
     looks: int
-    """1, plus the times that seeds were added after a result existed. It multiplies p-values."""
+    """1, plus the times that it was extended with seeds after a result existed."""
+    question: Question
+    """What its verdicts are about, unless a comparison's parameters say otherwise."""
+    families: list[Family]
+    """Its arms, with the numbers of seeds at which they are judged."""
+    adding_seeds: bool
+    """Whether the service may still add automatic seeds."""
 
 
 class Experiment(ExperimentSummary):
@@ -87,7 +96,7 @@ class Plan(Record):
     """What a request would do. Nothing was created."""
 
     job_count: int
-    """The jobs that the request asks for."""
+    """The jobs that the request asks for. With automatic seeds, the fewest that it may."""
     new_count: int
     """Those that would be queued."""
     reused_count: int
@@ -102,6 +111,12 @@ class Plan(Record):
     """The precision, or `auto` while no worker is known."""
     estimated_seconds: float | None
     """Wall time for the new jobs on idle workers. Null where past runs allow no estimate."""
+    max_job_count: int
+    """With automatic seeds, the jobs if every arm runs to `max_seeds`. Otherwise `job_count`."""
+    max_new_count: int
+    """Those of them that would be queued."""
+    max_estimated_seconds: float | None
+    """Their wall time."""
     estimate_basis: str
     """What the estimate rests on, or why there is none."""
 

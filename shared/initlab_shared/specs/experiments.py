@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
@@ -30,9 +29,11 @@ from initlab_shared.specs.jobs import Conditions, Edit, JobSpec, Personal
 from initlab_shared.specs.labels import arm_label, choose_baseline
 from initlab_shared.specs.networks import Network
 from initlab_shared.specs.plugins import Plugin, complete
+from initlab_shared.specs.questions import Question
 from initlab_shared.specs.recipes import Overrides, Preset, Recipe, RecipeOverrides
 
 DEFAULT_SEEDS = 6
+DEFAULT_MAX_SEEDS = 40
 _SOME = Field(min_length=1, max_length=limits.JOBS_PER_EXPERIMENT)
 _ADAPTED = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
 _INITIALIZER: TypeAdapter[InitializerOptions] = TypeAdapter(Initializer)
@@ -86,14 +87,6 @@ def repeated(what: str) -> str:
     return f"{what} is already in the grid."
 
 
-def _count_up(given: Any) -> Any:
-    if type(given) is not int:
-        return given
-    if not 1 <= given <= limits.JOBS_PER_EXPERIMENT:
-        raise ValueError(f"Give a count from 1 to {limits.JOBS_PER_EXPERIMENT}, or a list.")
-    return list(range(given))
-
-
 Arms = list[
     Annotated[
         Arm,
@@ -102,11 +95,26 @@ Arms = list[
     ]
 ]
 SeedCount = Annotated[int, Field(ge=1, le=limits.JOBS_PER_EXPERIMENT)]
+
+
+_SEED_LIST: TypeAdapter[list[int]] = TypeAdapter(
+    Annotated[list[Seed], _SOME, AfterValidator(_distinct)], config=_ADAPTED
+)
+
+
+def _seeds(given: Any) -> list[int] | Literal["auto"]:
+    if given == "auto":
+        return "auto"
+    if isinstance(given, list):
+        return _SEED_LIST.validate_python(given)
+    if type(given) is not int or not 1 <= given <= limits.JOBS_PER_EXPERIMENT:
+        raise ValueError(f'Give a count from 1 to {limits.JOBS_PER_EXPERIMENT}, a list, or "auto".')
+    return list(range(given))
+
+
 Seeds = Annotated[
-    list[Seed],
-    _SOME,
-    AfterValidator(_distinct),
-    BeforeValidator(_count_up, json_schema_input_type=SeedCount | list[Seed]),
+    list[int] | Literal["auto"],
+    PlainValidator(_seeds, json_schema_input_type=SeedCount | list[Seed] | Literal["auto"]),
 ]
 
 
@@ -166,8 +174,22 @@ class Grid(Conditions):
         ALL_FIELDS,
     ] = RecipeGrid()
     """A preset's name, or the values that differ from the preset, each one or a list."""
-    seeds: Seeds = Field(DEFAULT_SEEDS, validate_default=True)
-    """A count, for the seeds from 0 up, or a list."""
+    seeds: Seeds = Field(list(range(DEFAULT_SEEDS)), json_schema_extra={"default": DEFAULT_SEEDS})
+    """A count, for the seeds from 0 up, or a list. With `auto`, the service adds seeds until every
+    arm has a verdict."""
+    max_seeds: Annotated[int, Field(ge=2, le=limits.JOBS_PER_EXPERIMENT)] | None = None
+    """With `"seeds": "auto"`: the most seeds that an arm gets. By default 40."""
+
+    @property
+    def is_auto(self) -> bool:
+        return self.seeds == "auto"
+
+    @property
+    def seed_list(self) -> list[int]:
+        """Every seed that may be run, in order."""
+        return (
+            list(range(self.max_seeds or DEFAULT_MAX_SEEDS)) if self.seeds == "auto" else self.seeds
+        )
 
     @property
     def labels(self) -> list[str]:
@@ -181,7 +203,8 @@ class Grid(Conditions):
         arms: dict[str, Arm] = {}
         for position, arm in enumerate(self.initializers):
             with at_position(position):
-                default = arm_label(*complete("initializer", arm.initializer, plugins))
+                _, plugin = complete("initializer", arm.initializer.for_network(None), plugins)
+                default = arm_label(arm.initializer, self.networks, plugin)
                 if (label := arm.label or default[:200]) in arms:
                     raise Invalid(repeated("This label"), field="initializer")
             arms[label] = Arm(label, arm.initializer)
@@ -217,18 +240,25 @@ class Grid(Conditions):
 
     def stored(self) -> dict[str, Any]:
         recipe = self.recipe.model_dump(exclude_none=True)
-        return self.model_dump(include=set(Grid.model_fields)) | {"recipe": recipe}
+        return self.model_dump(include=set(Grid.model_fields)) | {
+            "recipe": recipe,
+            "max_seeds": len(self.seed_list) if self.is_auto else None,
+        }
 
     def checked(self) -> Self:
         """Raises a validation error if it is too large, has a repeat or has an invalid job."""
         recipes = prod(map(len, self.recipe.choices().values()))
-        counts = (len(self.networks), recipes, len(self.initializers), len(self.seeds))
+        counts = (len(self.networks), recipes, len(self.initializers), len(self.seed_list))
         if prod(counts) > limits.JOBS_PER_EXPERIMENT:
             refuse(
-                "seeds",
+                "max_seeds" if self.is_auto else "seeds",
                 f"Networks × recipes × initializers × seeds is {' × '.join(map(str, counts))}, "
                 f"past the limit of {limits.JOBS_PER_EXPERIMENT} jobs in an experiment.",
             )
+        if self.max_seeds and not self.is_auto:
+            refuse("max_seeds", 'This is for "seeds": "auto".')
+        if self.is_auto and len(self.initializers) < 2:
+            refuse("seeds", "Automatic seeds stop at a verdict, which takes at least two arms.")
         _refuse_repeats("networks.", self.networks, "This network")
         options = [arm.initializer for arm in self.initializers]
         _refuse_repeats("initializers.", options, "This initializer")
@@ -258,19 +288,32 @@ class ExperimentRequest(Personal, Grid):
 
     baseline: Label | None = None
     """The label of the arm to compare with: `he_normal` if present, else the first."""
+    question: Question = Question()
+    """What the verdicts are about. It takes the parameters of a comparison."""
     force: bool = False
     """Run every job, even those identical to one that is queued, running or has a result."""
 
     @model_validator(mode="after")
     def _is_valid(self) -> Self:
-        return self.checked()
+        self.checked()
+        if self.question.baseline and self.baseline not in (None, self.question.baseline):
+            refuse("question.baseline", "It differs from `baseline`. Give only one.")
+        try:
+            self.question.checked()
+        except Invalid as error:
+            refuse(f"question.{error.field}", str(error))
+        for _, _, spec in self.specs:
+            if reason := self.question.incompatibility(spec.recipe):
+                refuse(f"question.{reason.field}", str(reason))
+        return self
 
 
 class Extension(Spec):
     """More seeds for every arm, more arms for every seed, or both."""
 
     seeds: Annotated[int | list[int] | None, _one_or_several(SeedCount, Seed)] = None
-    """A list of new seeds, or how many to add of the lowest that are not yet used."""
+    """A list of new seeds, or how many to add of the lowest that are not yet used. With automatic
+    seeds, the number by which `max_seeds` rises."""
     initializers: Annotated[Arms, Field(max_length=limits.JOBS_PER_EXPERIMENT)] = Field(default=[])
     """The arms to add."""
     force: bool = False

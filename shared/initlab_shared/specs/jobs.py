@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from initlab_shared.specs.base import (
     Device,
@@ -16,7 +16,7 @@ from initlab_shared.specs.base import (
     refuse,
 )
 from initlab_shared.specs.datasets import CLASSES, Dataset, DatasetOrName
-from initlab_shared.specs.initializers import Initializer
+from initlab_shared.specs.initializers import Initializer, InitializerOptions
 from initlab_shared.specs.networks import Network
 from initlab_shared.specs.recipes import Recipe, RecipeOrPreset, RecipeOverrides
 
@@ -50,6 +50,11 @@ class JobSpec(JobSetup):
 
     recipe: Recipe
     """How the network is trained."""
+
+    @field_validator("initializer")
+    @classmethod
+    def _fill_in(cls, initializer: InitializerOptions, info: ValidationInfo) -> InitializerOptions:
+        return initializer.for_network(info.data.get("network"))
 
     def checked(self) -> Self:
         """Raises a validation error if the job is too large, or its parts are incompatible."""

@@ -1,17 +1,29 @@
 """Arms' labels, and the choice of a baseline among them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from initlab_shared.errors import Invalid, unknown
 from initlab_shared.specs.initializers import InitializerOptions
+from initlab_shared.specs.networks import NetworkOptions
 from initlab_shared.specs.plugins import Plugin
 
 USUAL_BASELINE = "he_normal"
 
 
-def arm_label(initializer: InitializerOptions, plugin: Plugin | None = None) -> str:
-    """The name, with any options that are not at their default: `nspl(alpha=1.5)`."""
-    return initializer.label_with(plugin.defaults if plugin else {})
+def arm_label(
+    initializer: InitializerOptions,
+    networks: Sequence[NetworkOptions],
+    plugin: Plugin | None = None,
+) -> str:
+    """The name, with the options that differ from their defaults on these networks."""
+    shortest = initializer.abbreviated(networks)
+    if plugin is None:
+        return shortest.label_with({})
+    own = plugin.completed(shortest.model_extra or {})
+    defaults = plugin.completed({}) | {"layers": None, "bias": None}
+    return shortest.model_copy(
+        update={name: own[name] for name in shortest.model_extra or ()}
+    ).label_with(defaults)
 
 
 def choose_baseline(asked: str | None, names: Mapping[str, str]) -> str:

@@ -36,6 +36,9 @@ def _total(sizes: list[Size]) -> Size:
 
 
 class NetworkOptions(Options):
+    redraws_convs_only: ClassVar[bool] = False
+    """Whether an initializer that names no `layers` redraws only conv weights here."""
+
     def size(self) -> Size | None:
         """None for a plug-in, whose size only a worker knows."""
         return None
@@ -84,7 +87,11 @@ class Nonlinear(NetworkOptions):
 
 
 class AlexNet(Nonlinear):
-    """AlexNet for 32×32 images. The form is initlab's: torchvision's cannot take that size."""
+    """AlexNet for 32×32 images. The form is initlab's: torchvision's cannot take that size.
+
+    As in the NSPL paper, an initializer that names no `layers` redraws only its conv weights. At
+    the paper's learning rate, He's variance in the linear layers makes it fall to chance.
+    """
 
     formula = (
         "3×3 convs of 64 (stride 2), 192, 384, 256 and 256; 2×2 max-pool after convs 1, 2 and 5; "
@@ -92,6 +99,7 @@ class AlexNet(Nonlinear):
     )
     source = "Krizhevsky, Sutskever and Hinton 2012, with torchvision's widths"
 
+    redraws_convs_only = True
     convs: ClassVar = (
         (64, 2, True),
         (192, 1, True),

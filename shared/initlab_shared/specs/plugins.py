@@ -51,9 +51,8 @@ class Plugin(Spec):
         """What a job records, and a worker must have to claim it."""
         return f"{self.name}=={self.version}"
 
-    @property
-    def defaults(self) -> dict[str, Any]:
-        return dict(_completed({}, self.options, self.options))
+    def completed(self, options: dict[str, Any]) -> dict[str, Any]:
+        return dict(_completed(options, self.options, self.options))
 
 
 def complete(
@@ -81,7 +80,7 @@ def check_plugin(
         raise Invalid(unknown(kind, given["name"], names), field=f"{kind}.name")
     options = {option: value for option, value in given.items() if option != "name"}
     check_storable(options, kind)
-    options = _completed(options, plugin.options, plugin.options)
+    options = plugin.completed(options)
     _validate(options, plugin)
     return plugin, {"name": plugin.name, **options}
 

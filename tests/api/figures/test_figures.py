@@ -111,7 +111,10 @@ def test_the_difference_is_the_comparisons_in_points_with_a_dot_for_each_seed(fi
     dots = panel["layer"][1]["data"]["values"]
     for arm, row in zip(arms, panel["data"]["values"], strict=True):
         contrast = arm["vs_baseline"]
-        expected = [contrast["points"], *(100 * end for end in contrast["ci"])]
+        expected = [
+            contrast["points"],
+            *(end and 100 * end for end in contrast["ci"] or [None] * 2),
+        ]
         assert [row["value"], row["low"], row["high"]] == pytest.approx(expected, rel=1e-5)
         assert row["note"].endswith(contrast["verdict"])
         pairs = zip(arm["values"], baseline["values"], strict=True)

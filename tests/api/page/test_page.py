@@ -90,7 +90,7 @@ def test_the_address_restores_a_view_and_downloads_follow_it(visit, site):
     page.get_by_label("Heat map of").select_option("std")
 
     shared = visit(site.url, page.url)
-    sentence = f"he_normal is worse than {NAME} in test accuracy at epoch 1"
+    sentence = f"he_normal is worse than {NAME} ("
     for each in (page, shared.page):
         expect(each.locator(".outcome")).to_contain_text(sentence)
         expect(each.locator("[data-name=comparison] tbody tr")).to_have_count(2)
@@ -136,6 +136,18 @@ def test_a_curve_grows_epoch_by_epoch_and_an_error_stays_text(visit, site):
     tab.page.get_by_role("button", name="Retry").click()
     tab.page.get_by_role("button", name="Cancel").click()
     expect(tab.page.locator(".about")).to_contain_text("cancelled")
+
+
+def test_the_form_starts_automatic_seeds_with_a_question(empty, visit):
+    page = visit(empty.url, "/experiments/new").page
+    for label, value in {"Seeds": "auto", "Max seeds": "10", "Margin": "0.02"}.items():
+        page.get_by_label(label, exact=True).fill(value)
+    page.get_by_label("Metric").select_option("test_accuracy")
+    expect(page.locator("aside")).to_contain_text("12 to 20 runs")
+    page.get_by_role("button", name="Start the experiment").click()
+    expect(page.locator(".about")).to_contain_text("automatic seeds, up to 10")
+    expect(page.get_by_label("Metric")).to_have_value("test_accuracy")
+    assert empty.get("/v1/experiments/1")["question"]["margin"] == 0.02
 
 
 def test_a_copy_asks_for_the_same_runs_and_relabels_a_changed_arm(visit, site):

@@ -4,38 +4,21 @@ from scipy import stats
 
 from initlab_shared import limits
 from initlab_shared.comparison import layers, scores
+from initlab_shared.schemas.results import SCORES
 from tests.support.api import PROVENANCE, epoch_result
-from tests.support.studies import accepted, fault, post, steady, submit, train
-
-FINAL = {
-    "he_normal": [0.70, 0.72, 0.71, 0.69, 0.73, 0.70],
-    "nspl": [0.73, 0.74, 0.75, 0.71, 0.76, 0.72],
-    "laplace": [0.701, 0.718, 0.713, 0.688, 0.731, 0.701],
-    "zeros": [0.60, 0.65, 0.61, 0.62, 0.60, 0.63],
-}
-
-
-def name(spec):
-    return spec["initializer"]["name"]
-
-
-def tabled(spec):
-    return [0.1, 0.5, FINAL[name(spec)][spec["seed"]]]
-
-
-def study(api, hand, curve=tabled, **changes):
-    path = f"/v1/experiments/{submit(api, **changes)['id']}"
-    train(hand, curve)
-    return path
-
-
-def arms(api, path, **query):
-    (group,) = api.get(path, **query)["groups"]
-    return {arm["label"]: arm for arm in group["arms"]}
-
-
-def contrast(api, path, **query):
-    return arms(api, f"{path}/comparison", **query)["nspl"]["vs_baseline"]
+from tests.support.studies import (
+    FINAL,
+    accepted,
+    arms,
+    contrast,
+    fault,
+    name,
+    steady,
+    study,
+    submit,
+    tabled,
+    train,
+)
 
 
 def test_the_verdicts_and_figures_of_a_finished_study(api, hand):
@@ -49,13 +32,12 @@ def test_the_verdicts_and_figures_of_a_finished_study(api, hand):
         (6, nspl.mean(), nspl.std(ddof=1), 0.5)
     )
     assert arm["ci"] == pytest.approx(stats.t.interval(0.95, 5, nspl.mean(), stats.sem(nspl)))
-    assert versus["ci"] == pytest.approx(tuple(expected.confidence_interval()))
+    assert versus["ci"] == pytest.approx(tuple(expected.confidence_interval(1 - 0.04 / 3)))
     assert (versus["p_value"], versus["ratio"], versus["points"]) == pytest.approx(
         (expected.pvalue, nspl.mean() / he.mean(), 8 / 3)
     )
     assert versus["sentence"] == (
-        "nspl is better than he_normal in test accuracy at the last epoch (+2.67 points, 95% "
-        "interval +1.81 to +3.52, ahead on 6 of 6 seeds, adjusted p = 0.00099)."
+        "nspl is better than he_normal (+2.67 points, +1.42 to +3.92, p = 0.0018)."
     )
 
     def verdicts(**query):
@@ -67,48 +49,9 @@ def test_the_verdicts_and_figures_of_a_finished_study(api, hand):
     assert verdicts(baseline="nspl") == ["worse"] * 3
     assert verdicts(epoch=1) == ["inconclusive"] * 3
     unsettled = arms(api, f"{path}/comparison", gap=0.001)["laplace"]["vs_baseline"]
-    assert (
-        f"{unsettled['seeds_needed']} seeds an arm would settle a true gap of 0.1 points"
-        in unsettled["sentence"]
-    )
-
-
-def test_neither_looking_nor_stopping_early_buys_a_verdict(api, hand):
-    created = submit(api, seeds=5)
-    path, here = f"/v1/experiments/{created['id']}", f"/{created['id']}"
-    assert contrast(api, path, curves=True)["verdict"] == "pending"
-    train(hand, tabled, jobs=8)
-    early = contrast(api, path)
-    assert (early["verdict"], early["p_adjusted"], early["p_value"] < 0.05) == ("pending", 1, True)
-
-    post(api, f"{here}/cancel")
-    stopped = contrast(api, path)
-    assert stopped["verdict"] == "inconclusive"
-    assert "2 planned runs cancelled" in stopped["sentence"]
-
-    post(api, f"{here}/retry")
-    train(hand, tabled)
-    assert contrast(api, path)["verdict"] == "better"
-    post(api, f"{here}/extend", seeds=1)
-    train(hand, tabled)
-    again = contrast(api, path)
-    assert again["p_adjusted"] == pytest.approx(2 * again["p_value"])
-    assert "2 looks" in api.get(f"{path}/comparison")["notes"][0]
-
-
-def test_holms_family_spans_the_groups_and_counts_the_unfinished(api, hand):
-    created = submit(api, recipe={"epochs": 2, "learning_rate": [0.1, 0.2]}, seeds=4)
-    train(hand, tabled)
-    post(api, f"/{created['id']}/extend", initializers=["zeros"])
-    found = api.get(f"/v1/experiments/{created['id']}/comparison")
-    assert [group["label"] for group in found["groups"]] == [
-        "mlp, learning_rate=0.1",
-        "mlp, learning_rate=0.2",
-    ]
-    for group in found["groups"]:
-        _, ended, waiting = (arm["vs_baseline"] for arm in group["arms"])
-        assert ended["p_adjusted"] == pytest.approx(4 * ended["p_value"])
-        assert (found["contrasts"], waiting["verdict"]) == (4, "pending")
+    low, high = unsettled["seeds_needed_range"]
+    assert low < unsettled["seeds_needed"] < high
+    assert unsettled["sentence"].endswith(f"detecting 0.1 points takes {low} to {high} seeds.")
 
 
 def test_one_seed_gives_no_verdict(api, hand):
@@ -126,8 +69,7 @@ def test_a_diverged_run_scores_chance_and_ranks_worst_on_loss(api, hand):
     assert (arm["n"], arm["diverged"], arm["mean"], arm["survivors_mean"]) == pytest.approx(
         (3, 1, 0.53, 0.745)
     )
-    assert (arm["vs_baseline"]["test"], arm["vs_baseline"]["seeds_needed"]) == ("signed_rank", 7)
-    assert "needs 6 seeds, or 7 if added" in arm["vs_baseline"]["sentence"]
+    assert (arm["broken"], arm["vs_baseline"]["verdict"]) == (1, "inconclusive")
     curves = arm["curves"]
     assert (curves["n"], curves["diverged"]) == ([3, 3, 3], [0, 0, 1])
     assert curves["scores"]["test_accuracy"]["mean"] == pytest.approx([0.1, 0.5, 0.53])
@@ -143,17 +85,6 @@ def test_a_diverged_run_scores_chance_and_ranks_worst_on_loss(api, hand):
     before = arms(api, f"{path}/comparison", epoch=1)["nspl"]
     assert (before["diverged"], before["mean"]) == (0, 0.5)
     assert arms(api, f"{path}/layers")["nspl"]["n"] == [3, 3, 2]
-
-
-def test_a_failed_run_is_counted_and_leaves_welchs_test(api, hand):
-    def curve(spec):
-        return None if (name(spec), spec["seed"]) == ("nspl", 0) else tabled(spec)
-
-    arm = arms(api, f"{study(api, hand, curve, seeds=6)}/comparison")["nspl"]
-    expected = stats.ttest_ind(FINAL["nspl"][1:], FINAL["he_normal"], equal_var=False)
-    assert (arm["n"], arm["failed"], arm["vs_baseline"]["test"]) == (5, 1, "welch_t")
-    assert arm["vs_baseline"]["p_value"] == pytest.approx(expected.pvalue)
-    assert arm["vs_baseline"]["sentence"].endswith("in nspl, 1 run failed.")
 
 
 def test_each_way_to_sum_up_a_curve(api, hand):
@@ -180,7 +111,7 @@ def test_each_way_to_sum_up_a_curve(api, hand):
     assert (found["he_normal"]["never_reached"], found["he_normal"]["mean"]) == (6, None)
     assert (found["nspl"]["vs_baseline"]["verdict"], found["nspl"]["vs_baseline"]["p_value"]) == (
         "better",
-        1 / 32,
+        pytest.approx(2 / 924),
     )
 
 
@@ -214,9 +145,8 @@ def test_what_else_differs_is_named(api, hand):
     _, small, same = (arm["vs_baseline"] for arm in group["arms"])
     assert (small["scale_differs"], same["scale_differs"]) == (True, False)
     assert (small["scale_ratio"], same["scale_ratio"]) == pytest.approx((0.1, 1))
-    assert "differ in initial scale" in small["sentence"]
     assert group["notes"][0] == "The runs mix hardware: test (2), other (7)."
-    assert "nspl is 0.1 times that of he_normal" in group["notes"][1]
+    assert "against he_normal: nspl 0.1×." in group["notes"][1]
 
 
 def test_curves_and_layers_average_over_seeds_as_far_as_they_have_got(api, hand):
@@ -235,11 +165,7 @@ def test_curves_and_layers_average_over_seeds_as_far_as_they_have_got(api, hand)
     hand.record(hand.claim(), epoch_result(0, 0.4, std=5))
     he, nspl = arms(api, f"{path}/curves").values()
     assert (he["n"], nspl["n"], he["differences"]) == ([3, 2, 2], [2, 2, 2], None)
-    assert set(he["scores"]) == {
-        f"{split}_{score}"
-        for split in ("train", "test", "averaged_test")
-        for score in ("loss", "accuracy")
-    }
+    assert set(he["scores"]) == {name for name in SCORES if "validation" not in name}
     assert he["scores"]["train_loss"]["mean"] == [None, 1, 0.5]
     accuracy = he["scores"]["test_accuracy"]
     assert accuracy["mean"] == pytest.approx([0.2, 0.5, 0.71])
@@ -327,37 +253,6 @@ def test_a_real_study_from_request_to_verdict(live):
     assert found["zeros"]["vs_baseline"]["scale_differs"]
     assert not found["nspl"]["vs_baseline"]["scale_differs"]
     for run in found["nspl"]["values"]:
-        assert run["value"] == live.get(f"/v1/jobs/{run['job_id']}")["test_accuracy"]
+        assert run["value"] == live.get(f"/v1/jobs/{run['job_id']}")["averaged_test_accuracy"]
     units = arms(live, f"{path}/layers", statistic="distinct_units", epoch=2)
     assert units["zeros"]["statistics"]["distinct_units"][0][0] == 1
-
-
-def test_a_run_that_dies_without_diverging_does_not_hide_a_steady_loss(api, hand):
-    def curve(spec):
-        dead = name(spec) == "nspl" and spec["seed"] == 0
-        return [
-            0.1,
-            0.5,
-            0.1 if dead else FINAL["he_normal"][spec["seed"]] - 0.02 * (name(spec) == "nspl"),
-        ]
-
-    found = contrast(api, study(api, hand, curve, seeds=6))
-    assert found["tests"]["paired_t"] > 0.05
-    assert (found["test"], found["verdict"]) == ("signed_rank", "worse")
-    assert "1 run learned nothing" in found["sentence"]
-
-
-def test_a_filter_ignores_cancelled_jobs_and_keeps_an_experiments_looks(api, hand):
-    path = study(api, hand, seeds=5)
-    accepted(api.http.post(f"{path}/extend", json={"seeds": 1}))
-    train(hand, tabled)
-    spec = api.get("/v1/jobs/1")["spec"]
-    api.http.post(f"/v1/jobs/{api.submit(**spec | {'seed': 77})['id']}/cancel")
-    assert arms(api, "/v1/comparisons")["nspl"]["vs_baseline"]["verdict"] == "better"
-    assert api.get("/v1/comparisons", experiment=1)["looks"] == 2
-    assert fault(api.http.get(f"{path}/comparison?margin=0.5")) == "margin"
-
-
-def test_arms_that_both_always_diverge_get_no_interval(api, hand):
-    found = contrast(api, study(api, hand, lambda spec: [0.1, None]))
-    assert (found["difference"], found["ci"], found["verdict"]) == (0, None, "inconclusive")

@@ -1,20 +1,25 @@
-"""Simulated studies, put through the code that gives verdicts. `pytest -s` prints the rates."""
+"""Simulated studies, put through the code that gives verdicts.
 
-from collections import Counter
+`STUDIES=20000 pytest -s` prints the rates that docs/statistics.md reports.
+"""
+
+import os
 
 import numpy as np
 import pytest
 
-from initlab_shared.comparison.evidence import weigh
 from initlab_shared.comparison.intervals import mean_of
-from initlab_shared.comparison.samples import Sample
+from initlab_shared.comparison.power import seeds_needed
+from initlab_shared.comparison.rule import Criteria
+from initlab_shared.comparison.samples import Outcome, Sample
 from initlab_shared.comparison.scale import scale_gap, scale_of
-from initlab_shared.comparison.verdicts import Rules, judge, outlook
+from initlab_shared.comparison.stopping import Schedule, judge
+from initlab_shared.specs.families import Family
 
 pytestmark = pytest.mark.slow
 
-STUDIES = 2000
-SLACK = 3 * (0.05 * 0.95 / STUDIES) ** 0.5
+STUDIES = int(os.environ.get("STUDIES", 600))
+SLACK = 2 * (0.05 * 0.95 / STUDIES) ** 0.5
 NOISE = 0.004
 
 
@@ -23,23 +28,47 @@ def rng():
     return np.random.default_rng(0)
 
 
-def accuracies(rng, arms, seeds):
+def normal(rng, shape):
     """A seed gives every arm the same batches, so part of the noise is shared."""
-    return 0.8 + rng.normal(0, NOISE, seeds) + rng.normal(0, NOISE, (arms, seeds))
+    return 0.8 + rng.normal(0, NOISE, shape[1]) + rng.normal(0, NOISE, shape)
 
 
-def sample(values, first_seed=0, resolution=1e-4, **states):
-    seeds = first_seed + np.arange(len(values))
-    return Sample("arm", seeds, values, values == 0.1, resolution, Counter(states))
+def heavy_tailed(rng, shape):
+    return 0.8 + NOISE * rng.standard_t(3, shape)
 
 
-def judged(rows, **rules):
-    baseline, *arms = (row if isinstance(row, Sample) else sample(row) for row in rows)
-    return judge([weigh(arm, baseline) for arm in arms], Rules(**rules))
+def few_images(rng, shape):
+    return rng.binomial(100, 0.8, shape) / 100
 
 
-def claims(rows, **rules):
-    return any(each.verdict in ("better", "worse") for each in judged(rows, **rules))
+def diverging(share):
+    return lambda rng, shape: np.where(rng.random(shape) < share, 0.1, normal(rng, shape))
+
+
+def skewed(rng, shape):
+    """Differences with a skewness of -2, and a mean of 0."""
+    values = np.full(shape, 0.8)
+    values[1:] += NOISE * (1 - rng.exponential(size=values[1:].shape))
+    return values
+
+
+def judged(rows, family, auto=False, **criteria):
+    """Each arm against the first row."""
+    baseline, *arms = (
+        [Sample("", 1, {seed: Outcome("succeeded", v, v == 0.1) for seed, v in enumerate(row)})]
+        for row in rows.tolist()
+    )
+    schedule = Schedule(range(rows.shape[1]), family, len(arms), auto)
+    return [
+        judge(arm, baseline, schedule, Criteria(**{"resolution": 1e-4} | criteria)) for arm in arms
+    ]
+
+
+def claims(*arguments, **options):
+    """An extension never takes a verdict back, so this covers a verdict at any look."""
+    return any(
+        each.evidence.verdict in ("better", "worse") for each in judged(*arguments, **options)
+    )
 
 
 def rate(name, happens):
@@ -48,107 +77,70 @@ def rate(name, happens):
     return share
 
 
-def other_seeds(rng):
-    return [sample(rng.normal(0.8, NOISE, 8)), sample(rng.normal(0.8, 3 * NOISE, 5), 100)]
+def extended(family, times, by):
+    for _ in range(times):
+        family = family.extended(family.checkpoints[-1].seeds + by)
+    return family
 
 
-def few_images(rng):
-    return [sample(row / 100, resolution=0.01) for row in rng.binomial(100, 0.8, (2, 2))]
-
-
-def collapsing(rng):
-    return np.where(rng.random((2, 10)) < 0.15, 0.1, accuracies(rng, 2, 10))
-
-
+FIXED, AUTO = Family.planned([], 6), Family.planned([], 40, auto=True)
 NO_DIFFERENCE = {
-    "2 arms, 3 seeds": lambda rng: accuracies(rng, 2, 3),
-    "2 arms, 6 seeds": lambda rng: accuracies(rng, 2, 6),
-    "6 arms, 6 seeds": lambda rng: accuracies(rng, 6, 6),
-    "other seeds and spreads": other_seeds,
-    "heavy tails": lambda rng: 0.8 + NOISE * rng.standard_t(3, (2, 6)),
-    "100 test images, 2 seeds": few_images,
-    "15% of runs diverge": collapsing,
+    "2 arms, 3 seeds": (normal, 2, Family.planned([], 3)),
+    "2 arms, 6 seeds": (normal, 2, FIXED),
+    "6 arms, 6 seeds": (normal, 6, FIXED),
+    "heavy tails, 6 seeds": (heavy_tailed, 2, FIXED),
+    "100 test images, 3 seeds": (few_images, 2, Family.planned([], 3)),
+    "15% diverge, 10 seeds": (diverging(0.15), 2, Family.planned([], 10)),
+    "50% diverge, 20 seeds": (diverging(0.5), 2, Family.planned([], 20)),
+    "6 seeds and ten extensions of 3": (normal, 2, extended(FIXED, 10, 3)),
+    "the same, 15% diverge": (diverging(0.15), 2, extended(FIXED, 10, 3)),
+    "auto": (normal, 2, AUTO),
+    "auto, 4 arms": (normal, 4, AUTO),
+    "auto, heavy tails": (heavy_tailed, 2, AUTO),
+    "auto, 15% diverge": (diverging(0.15), 2, AUTO),
+    "auto, extended to 160": (normal, 2, extended(AUTO, 3, 40)),
 }
 
 
 @pytest.mark.parametrize("name", NO_DIFFERENCE)
 def test_at_most_one_study_in_twenty_gets_a_false_verdict(rng, name):
-    assert 0.005 < rate(name, lambda: claims(NO_DIFFERENCE[name](rng))) < 0.05 + SLACK
+    noise, arms, family = NO_DIFFERENCE[name]
+    shape, auto = (arms, family.checkpoints[-1].seeds), name.startswith("auto")
+    resolution = 0.01 if noise is few_images else 1e-4
+    found = rate(name, lambda: claims(noise(rng, shape), family, auto, resolution=resolution))
+    assert 0.005 < found < 0.05 + SLACK
 
 
-def test_adding_seeds_after_an_inconclusive_look(rng):
-    """The first look was made at 5%, so two looks have at most 5% + 5% / 2 between them."""
-
-    def at_the_end():
-        return claims(accuracies(rng, 2, 12), looks=2)
-
-    def at_either():
-        rows = accuracies(rng, 2, 12)
-        return claims(rows[:, :6]) or claims(rows, looks=2)
-
-    assert rate("second look", at_the_end) < 0.025 + SLACK
-    assert rate("either of two looks", at_either) < 0.075
-
-
-@pytest.mark.parametrize(
-    ("state", "verdict"), [("queued", "pending"), ("cancelled", "inconclusive")]
-)
-def test_no_gap_buys_a_verdict_while_seeds_are_missing(rng, state, verdict):
-    baseline, arm = accuracies(rng, 2, 20)
-    (judgement,) = judged([baseline, sample(arm + 0.1, **{state: 1})], margin=1)
-    assert (judgement.verdict, judgement.p_adjusted) == (verdict, 1)
-
-
-@pytest.mark.parametrize("seeds", [3, 6])
-def test_intervals_cover_95_percent(rng, seeds):
-    def covers(estimate, truth):
-        low, high = estimate.interval()
-        return low <= truth <= high
-
-    def of_mean():
-        return covers(mean_of(accuracies(rng, 1, seeds)[0]), 0.8)
-
-    def of_difference():
-        baseline, arm = accuracies(rng, 2, seeds)
-        return covers(weigh(sample(arm + 0.01), sample(baseline)).estimate, 0.01)
-
-    assert rate(f"mean, {seeds} seeds", of_mean) == pytest.approx(0.95, abs=SLACK)
-    assert rate(f"difference, {seeds} seeds", of_difference) == pytest.approx(0.95, abs=SLACK)
+def test_strongly_skewed_differences_are_the_documented_limit(rng):
+    assert rate("skewed, 6 seeds", lambda: claims(skewed(rng, (2, 6)), FIXED)) > 0.05
+    assert rate("skewed, auto", lambda: claims(skewed(rng, (2, 40)), AUTO, True)) > 0.05
 
 
 def test_a_gap_as_large_as_the_margin_is_rarely_called_equivalent(rng):
     def equivalent():
-        rows = accuracies(rng, 2, 6) + np.array([[0], [0.01]])
-        return judged(rows, margin=0.01)[0].p_equivalence < 0.05
+        rows = normal(rng, (2, 40)) + np.array([[0], [0.005]])
+        return judged(rows, AUTO, True, margin=0.005)[0].evidence.verdict == "equivalent"
 
-    assert rate("false equivalence", equivalent) == pytest.approx(0.05, abs=SLACK)
+    assert rate("false equivalence", equivalent) < 0.025
 
 
-def test_the_seeds_that_are_advised_settle_the_gap_four_times_in_five(rng):
-    (pilot,) = judged(accuracies(rng, 2, 1000))
-    seeds = outlook(pilot, Rules(gap=0.005), contrasts=1).seeds
-    shift = np.array([[0], [0.005]])
+def test_an_arms_interval_covers_95_percent(rng):
+    def covers():
+        low, high = mean_of(normal(rng, (1, 6))[0]).interval()
+        return low <= 0.8 <= high
+
+    assert rate("an arm's interval", covers) == pytest.approx(0.95, abs=SLACK)
+
+
+def test_the_seeds_that_are_advised_find_the_gap_four_times_in_five(rng):
+    (pilot,) = judged(normal(rng, (2, 2000)), Family.planned([], 2000))
+    seeds = seeds_needed(pilot.evidence.estimate, 0.005, 0.04).seeds
+    shift, family = np.array([[0], [0.005]]), Family.planned([], seeds)
     assert (
         0.76
-        < rate(f"power of {seeds} seeds", lambda: claims(accuracies(rng, 2, seeds) + shift))
+        < rate(f"power of {seeds} seeds", lambda: claims(normal(rng, (2, seeds)) + shift, family))
         < 0.88
     )
-
-
-def test_without_any_spread_only_a_gap_of_many_images_gets_a_verdict():
-    def verdict(value):
-        return judged([np.full(2, 0.5), np.full(2, value)])[0].verdict
-
-    assert [verdict(value) for value in (0.5, 0.5002, 1.0)] == ["inconclusive"] * 2 + ["better"]
-
-
-def test_two_collapses_do_not_hide_an_arm_that_always_loses(rng):
-    baseline = accuracies(rng, 1, 20)[0]
-    arm = baseline - rng.uniform(0.005, 0.02, 20)
-    arm[:2] = 0.1
-    (judgement,) = judged([baseline, arm])
-    assert judgement.evidence.tests["paired_t"] > 0.05
-    assert (judgement.verdict, judgement.p_adjusted) == ("worse", 2**-19)
 
 
 @pytest.mark.parametrize(
@@ -166,8 +158,8 @@ def test_a_heavy_tail_is_not_taken_for_another_scale(rng, factor, differs):
     def nspl(count):
         return factor * rng.choice([-1, 1], count) / rng.uniform(0.1, 10, count)
 
-    def normal(count):
+    def gaussian(count):
         return rng.normal(size=count)
 
-    found = [bool(scale_gap(measure(nspl), measure(normal)).differing) for _ in range(100)]
+    found = [bool(scale_gap(measure(nspl), measure(gaussian)).differs) for _ in range(100)]
     assert np.mean(found) == pytest.approx(float(differs), abs=0.03)

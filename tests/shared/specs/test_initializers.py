@@ -11,8 +11,10 @@ from jsonschema import Draft202012Validator
 from pydantic import ValidationError
 
 from initlab_shared.schemas import catalogue
+from initlab_shared.specs.experiments import Grid
 from initlab_shared.specs.initializers import INITIALIZERS
 from initlab_shared.specs.jobs import JobRequest
+from initlab_shared.specs.labels import arm_label
 from initlab_shared.specs.networks import NETWORKS
 from tests.support.initializers import initialized, initializer_options, network_options
 
@@ -171,3 +173,30 @@ def test_submission_needs_no_heavy_import():
     code = "import sys, initlab_shared.schemas.catalogue as c; c.entries('initializer'); "
     code += f"print(*{heavy})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+@pytest.mark.parametrize(
+    ("network", "given", "layers", "bias", "label"),
+    [
+        ("alexnet", {}, "conv", "keep", "nspl"),
+        ("alexnet", {"layers": "conv", "bias": "keep"}, "conv", "keep", "nspl"),
+        ("alexnet", {"layers": "all"}, "all", "zero", "nspl(layers=all)"),
+        ("alexnet", {"bias": "zero"}, "conv", "zero", "nspl(layers=conv)"),
+        ("resnet20", {}, "all", "zero", "nspl"),
+        ("resnet20", {"layers": "all", "bias": "keep"}, "all", "keep", "nspl(bias=keep)"),
+    ],
+)
+def test_alexnet_follows_the_paper_unless_layers_are_named(network, given, layers, bias, label):
+    spec = JobRequest(network=network, initializer={"name": "nspl", **given}).spec()
+    assert (spec.initializer.layers, spec.initializer.bias) == (layers, bias)
+    assert arm_label(spec.initializer, [spec.network]) == label
+    assert JobRequest(**spec.model_dump()).spec() == spec
+
+
+def test_one_bare_arm_resolves_for_each_network_of_a_grid():
+    grid = Grid(
+        networks=["resnet20", "alexnet"], initializers=["nspl", {"name": "zeros", "layers": "all"}]
+    )
+    stored = Grid.model_validate(grid.labelled([]).stored())
+    assert stored.labels == ["nspl", "zeros(layers=all)"]
+    assert [spec.initializer.layers for *_, spec in stored.specs] == ["all", "all", "conv", "all"]

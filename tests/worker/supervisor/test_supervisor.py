@@ -112,7 +112,7 @@ def test_a_job_that_keeps_taking_its_worker_down_ends(api, hand):
         hand.do(transitions.requeue_expired)
     job = only_job(api)
     assert job.state == "failed"
-    assert "was lost 20 times" in job.error
+    assert "stopped answering 20 times" in job.error
 
 
 def test_new_numerics_restart_a_running_job_with_a_clean_record(api, hand):

@@ -14,6 +14,7 @@ from sqlalchemy import Row
 
 from initlab_shared import versions
 from initlab_shared.broker import Notifier
+from initlab_shared.comparison import auto_seeds
 from initlab_shared.errors import InitlabError
 from initlab_shared.process import repeat
 from initlab_shared.schemas.workers import Profile
@@ -72,6 +73,7 @@ class Worker:
         for periodic_task in (self._renew, self._look_for_work):
             repeat(periodic_task, min(0.5, lease / 6), self._stopping)
         repeat(self._announce, min(2, lease / 6), self._stopping)
+        auto_seeds.start(self._database, self._stopping)
         LeaseWatch(self._database, lease).start(self._stopping)
         for periodic_task in (self._health.check, self._migrate_stranded):
             repeat(periodic_task, min(5, lease / 2), self._stopping)

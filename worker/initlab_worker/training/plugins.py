@@ -48,8 +48,10 @@ def _options_class(kind: PluginKind, function: Callable[..., Any]) -> type[Optio
     options = get_type_hints(function).get(first)
     if not (isinstance(options, type) and issubclass(options, base)):
         raise TypeError(f"its first parameter must be annotated with a {base.__name__} class")
+    usual = {"layers": "all", "bias": "zero"}
     for name, field in base.model_fields.items():
-        if name != "name" and options.model_fields[name].default != field.default:
+        allowed = (field.default, usual.get(name, field.default))
+        if name != "name" and options.model_fields[name].default not in allowed:
             raise TypeError(f"it may not change the default of {name}")
     return options
 

@@ -1,7 +1,8 @@
 """The options that initializers share."""
 
 import math
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field
 
@@ -17,14 +18,37 @@ class InitializerOptions(Options):
     needs_batch: ClassVar[bool] = False
     """Whether each layer is drawn in execution order, knowing its inputs on a training batch."""
     needs_convs: ClassVar[bool] = False
+    usual_bias: ClassVar[Bias] = "zero"
 
-    layers: Literal["all", "conv", "linear"] = "all"
-    """Which layers are redrawn. The others keep PyTorch's default. The NSPL paper used `conv`."""
-    bias: Bias = "zero"
-    """Whether the biases of redrawn layers are zeroed or keep PyTorch's default."""
+    layers: Literal["all", "conv", "linear"] | None = None
+    """Which layers are redrawn. The others keep PyTorch's default. By default `all`, but on AlexNet
+    `conv` with the biases kept, as in the NSPL paper."""
+    bias: Bias | None = None
+    """Whether the biases of redrawn layers are zeroed or keep PyTorch's default. By default they
+    are zeroed, except under `torch_default` and AlexNet's default `layers`."""
     zero_gamma: bool = False
     """Start the last batch-norm scale of each residual block at 0. Channels that the
     shortcut pads with zeros keep 1, or they would never get a gradient."""
+
+    @property
+    def label(self) -> str:
+        return self.abbreviated([None]).label_with({})
+
+    def for_network(self, network: NetworkOptions | None) -> Self:
+        """With `layers` and `bias` filled in. None stands for a module of the user's own."""
+        as_paper = self.layers is None and network is not None and network.redraws_convs_only
+        layers, bias = ("conv", "keep") if as_paper else ("all", self.usual_bias)
+        return self.model_copy(update={"layers": self.layers or layers, "bias": self.bias or bias})
+
+    def abbreviated(self, networks: Sequence[NetworkOptions | None]) -> Self:
+        """Without a `layers` or `bias` that the defaults imply on all of these networks."""
+        for implied in (("layers", "bias"), ("bias",), ("layers",)):
+            shorter = self.model_copy(update=dict.fromkeys(implied))
+            if shorter != self and all(
+                shorter.for_network(n) == self.for_network(n) for n in networks
+            ):
+                return shorter
+        return self
 
     def incompatibility(self, network: NetworkOptions) -> str | None:
         """Why this initializer cannot be applied to a network, if it cannot."""

@@ -6,7 +6,6 @@ from pydantic import Field, model_validator
 
 from initlab_shared.specs.base import refuse
 from initlab_shared.specs.initializers.base import (
-    Bias,
     FanScaled,
     InitializerOptions,
     Magnitude,
@@ -35,10 +34,9 @@ class TorchDefault(VarianceScaling):
     formula = "Var(w) = scale² / (3 fan_in)"
     source = "torch.nn.Linear.reset_parameters"
     numerator = 1 / 3
+    usual_bias = "keep"
 
     name: Literal["torch_default"]
-    bias: Bias = "keep"
-    """Whether the biases of redrawn layers keep PyTorch's default or are zeroed."""
 
 
 class Xavier(VarianceScaling):

@@ -142,6 +142,11 @@ experiments = _numbered(
     Column("grid", Json, nullable=False),
     Column("baseline", Text, nullable=False),
     Column("looks", Integer, nullable=False, default=1),
+    Column("question", Json),
+    Column("families", Json),
+    # Null for a fixed number of seeds. Otherwise `adding`, `done` or `cancelled`.
+    Column("auto_state", Text, index=True),
+    Column("force", Boolean),
 )
 
 _standalone = text("experiment_id IS NULL")

@@ -15,6 +15,7 @@ from initlab_shared.store.db.tables import epochs, jobs
 from initlab_shared.store.experiments.cells import Cell
 from initlab_shared.store.jobs import submissions
 from initlab_shared.store.jobs.identity import JobRow
+from initlab_shared.store.jobs.submissions import Reuse
 
 _RECENT_RUNS = 200
 
@@ -25,20 +26,26 @@ class _PastRun(NamedTuple):
     epoch_seconds: float
 
 
-def plan(db: Connection, cells: Sequence[Cell], labels: list[str], force: bool) -> Plan:
-    wanted = [cell.job for cell in cells]
-    old = {} if force else submissions.reusable(db, wanted)
-    new = [job for job in wanted if job.identity not in old]
-    seconds, basis = _estimate(db, new)
+def plan(
+    db: Connection, labels: list[str], first: Sequence[Cell], every: Sequence[Cell], reuse: Reuse
+) -> Plan:
+    """`first` are the cells that are added at once, of `every` one that may be."""
+    old = submissions.reusable(db, [cell.job for cell in every], reuse)
+    new, max_new = ([c.job for c in cells if c.job.identity not in old] for cells in (first, every))
+    max_seconds, basis = _estimate(db, max_new)
+    reused = sorted(old[cell.job.identity] for cell in first if cell.job.identity in old)
     return Plan(
-        job_count=len(wanted),
+        job_count=len(first),
         new_count=len(new),
-        reused_count=len(old),
-        reused_job_ids=sorted(old.values()),
+        reused_count=len(reused),
+        reused_job_ids=reused,
         labels=labels,
-        device=wanted[0].spec.device,
-        precision=wanted[0].spec.precision,
-        estimated_seconds=seconds,
+        device=every[0].job.spec.device,
+        precision=every[0].job.spec.precision,
+        estimated_seconds=max_seconds if len(new) == len(max_new) else _estimate(db, new)[0],
+        max_job_count=len(every),
+        max_new_count=len(max_new),
+        max_estimated_seconds=max_seconds,
         estimate_basis=basis,
     )
 

@@ -1,11 +1,11 @@
-"""Reading experiments. Their state and progress follow from their jobs, and are never stored."""
+"""Reading experiments. Their state and progress are computed from their jobs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args
 
-from sqlalchemy import ColumnElement, Connection, Row, and_, case, func, select
+from sqlalchemy import ColumnElement, Connection, Row, and_, case, func, or_, select
 
 from initlab_shared.errors import NotFound
 from initlab_shared.schemas.base import Page
@@ -17,6 +17,8 @@ from initlab_shared.schemas.experiments import (
 )
 from initlab_shared.schemas.results import ACTIVE, State
 from initlab_shared.specs.experiments import Grid
+from initlab_shared.specs.families import Family
+from initlab_shared.specs.questions import Question
 from initlab_shared.specs.stored import read_spec
 from initlab_shared.store.db.dialects import among, holds_any
 from initlab_shared.store.db.tables import experiments, jobs, requests
@@ -24,8 +26,13 @@ from initlab_shared.store.jobs.requests import REQUEST_STATE
 from initlab_shared.store.tokens import Caller
 
 _COUNTS = {state: func.count().filter(REQUEST_STATE == state) for state in get_args(State)}  # noqa: SIM300
+
+
 _STATE = case(
-    *((_COUNTS[state] > 0, state) for state in ("running", "queued", "cancelled")), else_="finished"
+    (_COUNTS["running"] > 0, "running"),
+    (or_(_COUNTS["queued"] > 0, experiments.c.auto_state == "adding"), "queued"),
+    (or_(_COUNTS["cancelled"] > 0, experiments.c.auto_state == "cancelled"), "cancelled"),
+    else_="finished",
 )
 
 
@@ -43,11 +50,19 @@ class StoredExperiment:
     grid: Grid
     baseline: str
     looks: int
+    question: Question
+    families: list[Family]
+    auto_state: Literal["adding", "done", "cancelled"] | None
+    force: bool
 
     @classmethod
     def of(cls, row: Row[Any]) -> Self:
-        values: dict[str, Any] = row._asdict() | {"grid": read_spec(Grid, row.grid)}
-        return cls(**values)
+        specs: dict[str, Any] = {
+            "grid": read_spec(Grid, row.grid),
+            "question": read_spec(Question, row.question | {"baseline": row.baseline}),
+            "families": [read_spec(Family, family) for family in row.families],
+        }
+        return cls(**row._asdict() | specs)
 
 
 def requests_of(experiment_id: int | ColumnElement[int]) -> ColumnElement[bool]:
@@ -112,18 +127,18 @@ def _summaries(
     fraction = func.avg(case((REQUEST_STATE.in_(ACTIVE), jobs.c.progress), else_=1.0))
     totals = {**_COUNTS, "total": func.count(), "fraction": fraction, "state": _STATE}
     query = (
-        select(requests.c.experiment_id, *(each.label(name) for name, each in totals.items()))
-        .join(jobs, jobs.c.id == requests.c.job_id)
-        .where(among(requests.c.experiment_id, [row.id for row in rows]))
-        .group_by(requests.c.experiment_id)
+        select(experiments.c.id, *(each.label(name) for name, each in totals.items()))
+        .where(cells_of(experiments.c.id), among(experiments.c.id, [row.id for row in rows]))
+        .group_by(experiments.c.id)
     )
-    tallies = {tally.experiment_id: tally for tally in db.execute(query)}
+    tallies = {tally.id: tally for tally in db.execute(query)}
     return [
         ExperimentSummary(
             **vars(row) | {"grid": row.grid.stored()},
             state=tallies[row.id].state,
             progress=Progress(**tallies[row.id]._asdict()),
             labels=row.grid.labels,
+            adding_seeds=row.auto_state == "adding",
             can_change=viewer.may_change(row.owner),
         )
         for row in rows

@@ -12,7 +12,7 @@ from initlab_shared.schemas.results import ACTIVE
 from initlab_shared.specs.jobs import Personal
 from initlab_shared.specs.stored import read_spec
 from initlab_shared.store.db.dialects import among
-from initlab_shared.store.db.tables import jobs, requests
+from initlab_shared.store.db.tables import experiments, jobs, requests
 from initlab_shared.store.jobs import submissions, transitions
 from initlab_shared.store.jobs.identity import SPECS
 from initlab_shared.store.jobs.submissions import Placement
@@ -56,7 +56,7 @@ def retry(db: Connection, which: ColumnElement[bool]) -> list[Placement]:
         )
         specs = [read_spec(SPECS[row.kind], row.spec | hardware) for row in rows]
         wanted = submissions.prepare_for(db, owner, specs)
-        successors = submissions.place(db, owner, wanted, force=False)
+        successors = submissions.place(db, owner, wanted, "averaged")
         placed.update(zip((row.id for row in rows), successors, strict=True))
     moves = []
     for row in lost:
@@ -68,6 +68,10 @@ def retry(db: Connection, which: ColumnElement[bool]) -> list[Placement]:
     if moves:
         moved = update(requests).where(requests.c.id == bindparam("request"))
         db.execute(moved.values(cancelled=False), moves)
+        # With these results, automatic seeds may be able to go on.
+        reopened = among(experiments.c.id, {row.experiment_id for row in lost if row.experiment_id})
+        done = update(experiments).where(reopened, experiments.c.auto_state == "done")
+        db.execute(done.values(auto_state="adding"))
     transitions.delete_unwanted(db, [row.job_id for row in lost])
     return list(placed.values())
 

@@ -33,7 +33,7 @@ def resolve(specs: Sequence[JobSpec], profiles: Sequence[Profile]) -> list[JobRo
     return [
         training_row(
             spec.model_copy(update={"network": network, "initializer": initializer, **hardware}),
-            arm_label(initializer, of_initializer),
+            arm_label(initializer, [network], of_initializer),
             versions.NUMERICS,
             {"network": _requirement(of_network), "initializer": _requirement(of_initializer)},
         )

@@ -1,9 +1,9 @@
 """From specs to jobs: check them against what exists, reuse what can be, and queue the rest."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, exists, func, insert, select
+from sqlalchemy import Connection, exists, func, insert, or_, select
 
 from initlab_shared import limits, versions
 from initlab_shared.errors import Invalid, TooMany
@@ -12,10 +12,21 @@ from initlab_shared.specs.analyses import AnalysisRequest, AnalysisSpec
 from initlab_shared.specs.jobs import JobRequest, JobSpec, Personal
 from initlab_shared.store import workers
 from initlab_shared.store.db.dialects import Lock, advisory_lock, among, upsert
-from initlab_shared.store.db.tables import jobs, requests
+from initlab_shared.store.db.tables import epochs, jobs, requests
 from initlab_shared.store.jobs import analyses
 from initlab_shared.store.jobs.identity import JobRow, analysis_row
 from initlab_shared.store.jobs.resolving import resolve
+
+LACKS_AVERAGED = exists().where(
+    epochs.c.job_id == jobs.c.id,
+    epochs.c.epoch == 0,
+    epochs.c.test_accuracy.is_not(None),
+    epochs.c.averaged_test_accuracy.is_(None),
+)
+"""Whether 0.1.0 stored a job's scores, and so without the averaged read-out."""
+
+Reuse = Literal["any", "averaged", "none"]
+"""Which identical jobs may be reused. `averaged` leaves out results that lack that read-out."""
 
 
 class Placement(NamedTuple):
@@ -61,23 +72,27 @@ def keep_analyses(db: Connection, owner: str, specs: Sequence[JobSpec]) -> None:
         db.execute(upsert(db, requests).on_conflict_do_nothing(), row)
 
 
-def reusable(db: Connection, wanted: Sequence[JobRow[Any]]) -> dict[str, int]:
+def reusable(db: Connection, wanted: Sequence[JobRow[Any]], reuse: Reuse) -> dict[str, int]:
     """By identity, the job to reuse: the first with a result, or else the first under way."""
+    if reuse == "none":
+        return {}
     query = (
         select(jobs.c.identity, jobs.c.id)
         .where(among(jobs.c.identity, {row.identity for row in wanted}))
         .where(jobs.c.state.in_(ACTIVE + WITH_RESULT))
         .order_by(jobs.c.state.in_(WITH_RESULT), jobs.c.id.desc())
     )
+    if reuse == "averaged":
+        query = query.where(or_(jobs.c.state.in_(ACTIVE), ~LACKS_AVERAGED))
     return {row.identity: row.id for row in db.execute(query)}
 
 
 def place(
-    db: Connection, owner: str, wanted: Sequence[JobRow[Any]], force: bool
+    db: Connection, owner: str, wanted: Sequence[JobRow[Any]], reuse: Reuse
 ) -> list[Placement]:
     """Queue the jobs that cannot be reused. The caller must add a request for each job."""
     advisory_lock(db, Lock.REQUESTS)
-    old = {} if force else reusable(db, wanted)
+    old = reusable(db, wanted, reuse)
     missing = {row.identity: row.columns for row in wanted if row.identity not in old}
     new = {}
     if missing:
@@ -92,7 +107,9 @@ def place(
 
 def submit(db: Connection, owner: str, request: JobRequest | AnalysisRequest) -> Receipt:
     """Ask for one job or analysis."""
-    ((job_id, reused),) = place(db, owner, prepare_for(db, owner, [request.spec()]), request.force)
+    ((job_id, reused),) = place(
+        db, owner, prepare_for(db, owner, [request.spec()]), "none" if request.force else "any"
+    )
     add_request(db, owner, job_id, request)
     return Receipt(job_id, {"reused": reused})
 

@@ -16,7 +16,8 @@ from scipy import stats
 from initlab_shared import weight_files
 from initlab_shared.errors import Invalid
 from initlab_shared.schemas.analyses import QUANTILE_LEVELS
-from initlab_shared.specs.analyses import AnalysisRequest, AnalysisSpec, check_upload
+from initlab_shared.specs.analyses import AnalysisRequest, AnalysisSpec
+from initlab_shared.weight_files import layers_in
 from initlab_worker.training.analysis import analyse
 from initlab_worker.training.analysis.layer import describe
 from initlab_worker.training.analysis.order import in_network_order
@@ -38,7 +39,7 @@ def path(tmp_path):
 def analysed(path):
     def run(tensors, metadata=None, on_progress=lambda done, total: None, **options):
         save_file(tensors, path, metadata)
-        check_upload(path)
+        layers_in(path)
         return analyse(AnalysisSpec(source={"upload": 1}, **options), path, on_progress)
 
     return run
@@ -169,7 +170,7 @@ BAD_UPLOADS = {
 def test_a_bad_upload_is_refused_with_its_cause(path, cause):
     path.write_bytes(BAD_UPLOADS[cause])
     with pytest.raises(Invalid, match=cause) as refusal:
-        check_upload(path)
+        layers_in(path)
     assert str(refusal.value).isprintable()
 
 
@@ -177,7 +178,7 @@ def test_a_bad_upload_is_refused_with_its_cause(path, cause):
 def test_what_torch_saves_is_refused(path, zipped):
     torch.save({"fc.weight": torch.eye(2)}, path, _use_new_zipfile_serialization=zipped)
     with pytest.raises(Invalid, match="never unpickles"):
-        check_upload(path)
+        layers_in(path)
     with pytest.raises(Invalid, match="never unpickles"):
         analyse(AnalysisSpec(source={"upload": 1}), path, print)
 

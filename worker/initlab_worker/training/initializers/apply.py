@@ -70,6 +70,7 @@ def initialize_job(
     What the initializer leaves alone gets PyTorch's default, the same in every arm of that seed.
     Returns the conv, linear and norm layers in order. `batch` is a standardized training batch.
     """
+    options = options.for_network(None)
     check_initializable(network)
     branches = find_branches(network)
     layers = weight_layers(network, seed, branches, quantiles or ())

@@ -55,6 +55,7 @@ def initialize(
             `fixup`, `zero_hadamard` and `zero_gamma`. Blocks like torchvision's need no entry.
     """
     options: InitializerOptions = TypeAdapter(Initializer).validate_python(initializer)
+    options = options.for_network(None)
     seed = TypeAdapter(Seed).validate_python(seed)
     analysed = TypeAdapter(list[LayerQuantiles]).validate_python(quantiles)
     if needs_batch(options) and batch is None:

@@ -2,7 +2,7 @@
 
 import { post } from "../api.js";
 import { fill, h } from "../dom.js";
-import { count, duration } from "../format.js";
+import { duration } from "../format.js";
 import { report } from "../live.js";
 import { go } from "../navigation.js";
 import { facts } from "./widgets.js";
@@ -11,14 +11,16 @@ import { facts } from "./widgets.js";
 const freshKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 function describe(plan) {
-  const time =
-    plan.estimated_seconds === null ? "unknown" : `about ${duration(plan.estimated_seconds)}`;
+  const range = (field, write = String) =>
+    [...new Set([plan[field], plan[`max_${field}`]].map(write))].join(" to ");
+  const known = plan.max_estimated_seconds !== null;
+  const time = known ? `about ${range("estimated_seconds", duration)}` : "unknown";
   return [
-    h("p.large", count(plan.job_count, "run")),
+    h("p.large", plan.max_job_count > 1 ? `${range("job_count")} runs` : "1 run"),
     facts({
-      new: plan.new_count,
+      new: range("new_count"),
       reused: plan.reused_count,
-      time: plan.new_count ? time : null,
+      time: plan.max_new_count ? time : null,
       device: `${plan.device}, ${plan.precision}`,
     }),
     h(

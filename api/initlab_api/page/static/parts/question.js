@@ -23,7 +23,9 @@ export const question = () => parameters(...ASKED);
 
 export function questionControls(experiment, update) {
   const validates = [experiment.grid.recipe.validation_size].flat().some(Boolean);
-  const splits = ["test", "train", ...(validates ? ["validation"] : [])];
+  const stored = experiment.question;
+  const scored = ["test", ...(validates ? ["validation"] : [])];
+  const splits = [...scored.map((split) => `averaged_${split}`), ...scored, "train"];
   const metrics = splits.flatMap((split) => [`${split}_accuracy`, `${split}_loss`]);
   const whole = (min, placeholder) => ({ type: "number", min, max: 1000, placeholder });
   const fraction = (placeholder) => ({ type: "number", min: 0, step: "any", placeholder });
@@ -32,17 +34,18 @@ export function questionControls(experiment, update) {
       label,
       name,
       [
-        ["", "No"],
+        [stored[name] ? "false" : "", "No"],
         ["true", "Yes"],
       ],
       update,
+      stored[name] ?? "",
     );
   const others = h(
     "div.controls",
-    entry("Mean of last epochs", "last", update, whole(1, "1")),
+    entry("Mean of last epochs", "last", update, whole(1, stored.last ?? 1)),
     flag("Area under the curve", "area"),
-    entry("Epochs to reach accuracy", "reach", update, fraction("as in 0.5")),
-    entry("Equivalence margin", "margin", update, fraction("as in 0.01")),
+    entry("Epochs to reach accuracy", "reach", update, fraction(stored.reach ?? "as in 0.5")),
+    entry("Equivalence margin", "margin", update, fraction(stored.margin ?? "as in 0.01")),
     validates && [flag("At the best epoch", "best_epoch"), flag("At the best rate", "best_rate")],
   );
   others.hidden = !ASKED.slice(3).some((name) => name in question());
@@ -55,8 +58,9 @@ export function questionControls(experiment, update) {
       "metric",
       metrics.map((name) => [name, words(name)]),
       update,
+      stored.metric,
     ),
-    entry("Epoch", "epoch", update, whole(0, "last")),
+    entry("Epoch", "epoch", update, whole(0, stored.epoch ?? "last")),
     h("button", { onclick: toggle, ariaExpanded: !others.hidden }, "More"),
   );
   return [usual, others];

@@ -35,7 +35,7 @@ function field(schema, given, { listable, blank }) {
 }
 
 /** The element's `read()` gives the values that were changed. `listable` ones may be lists. */
-export function schemaFields(properties, given = {}, { listable = false, blank = "" } = {}) {
+export function schemaFields(properties, given = {}, { listable = false, blank = "default" } = {}) {
   const fields = Object.entries(properties).map(([name, schema]) => [
     name,
     field(schema, given[name], { listable, blank }),

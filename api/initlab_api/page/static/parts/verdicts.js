@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { count } from "../format.js";
 import { badge, swatch } from "./widgets.js";
 
-const ORDER = ["better", "worse", "equivalent", "inconclusive", "pending"];
+const ORDER = ["better", "worse", "neither_trains", "equivalent", "inconclusive", "pending"];
 const SHOWN = 4;
 
 export function verdicts(comparison, colours, open) {
@@ -36,6 +36,11 @@ export function verdicts(comparison, colours, open) {
     ...comparison.notes,
     ...comparison.groups.flatMap((group) => group.notes.map((note) => named(group, note))),
   ];
+  const findings = comparison.groups.flatMap((group) =>
+    group.arms.flatMap(({ label, findings }) =>
+      findings.map(({ sentence }) => h("li", named(group, `${label}, ${sentence}`))),
+    ),
+  );
   const fold = (name, summary, content) =>
     h(
       "details",
@@ -58,6 +63,13 @@ export function verdicts(comparison, colours, open) {
         "rest",
         `${rest.length} more: ${tally.map((pair) => pair.join(" ")).join(", ")}`,
         h("ul.verdicts", rest.map(line)),
+      ),
+    findings.length > 0 && h("ul.notes.findings", findings.slice(0, SHOWN)),
+    findings.length > SHOWN &&
+      fold(
+        "findings",
+        count(findings.length - SHOWN, "more finding"),
+        h("ul.notes", findings.slice(SHOWN)),
       ),
     notes.length > 0 &&
       fold(

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { ago, words } from "../format.js";
 import { isActive, report } from "../live.js";
 
-export const badge = (word) => word && h(`span.badge.${word}`, word);
+export const badge = (word) => word && h(`span.badge.${word}`, word.replace("_", " "));
 
 export const tags = (list) => list.map((tag) => h("span.tag", tag));
 

@@ -35,7 +35,7 @@ export async function experiment({ id, me, signal }) {
   });
   layers.addEventListener("change", weights.update);
   const moved = changes();
-  const hideDuplicateCurve = () => (curves[1].hidden = parameter("metric") === "train_loss");
+  const hideDuplicateCurve = () => (curves[1].hidden = (parameter("metric") ?? first.question.metric) === "train_loss");
 
   function update() {
     hideDuplicateCurve();
@@ -83,13 +83,18 @@ const unlabelled = ({ label, ...arm }) =>
 
 function heading(experiment, me) {
   const { id, name, grid, progress, owner } = experiment;
-  const retriable = progress.failed + progress.cancelled > 0;
+  const retriable = progress.failed + progress.cancelled > 0 || experiment.state === "cancelled";
+  const seeds =
+    grid.seeds === "auto"
+      ? `automatic seeds, up to ${grid.max_seeds}`
+      : count(grid.seeds.length, "seed");
   const again = {
     request: JSON.stringify({
       name,
       ...grid,
       initializers: grid.initializers.map(unlabelled),
       baseline: experiment.baseline,
+      question: experiment.question,
     }),
   };
   const runs = STATES.filter((state) => progress[state]).map((state) =>
@@ -101,7 +106,7 @@ function heading(experiment, me) {
       badge(experiment.state),
       networksOf(experiment),
       `${grid.dataset.name}, ${count(grid.dataset.train_size, "image")}`,
-      `${count(experiment.labels.length, "arm")} × ${count(grid.seeds.length, "seed")}`,
+      `${count(experiment.labels.length, "arm")} × ${seeds}`,
       runs,
       h("span", `${owner}, `, when(experiment.created_at)),
       tags(experiment.tags),

@@ -10,9 +10,15 @@ import { schemaFields } from "../parts/schema-fields.js";
 import { pageTitle } from "../parts/widgets.js";
 
 const USUAL = { networks: ["resnet32"], initializers: ["he_normal", "nspl"] };
+const SEEDS_HINT = "Type auto for Seeds to run as many as a verdict takes.";
 const LABEL = { label: { type: "string", description: "What to call this arm." } };
 const GENERAL = {
-  seeds: { type: "array", default: 6, description: "A count, or a list such as [1, 2, 3]." },
+  seeds: {
+    type: "array",
+    default: 6,
+    description: "A count, a list such as [1, 2, 3], or auto: until every arm has a verdict.",
+  },
+  max_seeds: { type: "integer", default: 40, description: "With auto: the most that an arm gets." },
   baseline: {
     type: "string",
     description: "An arm's label. By default he_normal, or else the first.",
@@ -27,6 +33,9 @@ export async function newExperiment({ signal }) {
   );
   const given = { ...USUAL, ...JSON.parse(parameter("request")) };
   const { dataset: _, ...conditions } = schemas.conditions.properties;
+  const asked = Object.fromEntries(
+    Object.entries(schemas.question.properties).filter(([field]) => field !== "baseline"),
+  );
   const recipe = {
     ...schemas.recipe.properties,
     preset: { ...schemas.recipe.properties.preset, default: "paper" },
@@ -40,6 +49,7 @@ export async function newExperiment({ signal }) {
     networks: picker("Network", networks.items, given.networks),
     initializers: picker("Initializer", initializers.items, given.initializers, LABEL),
     recipe: schemaFields(recipe, given.recipe, { listable: true, blank: "as the preset" }),
+    question: schemaFields(asked, given.question ?? {}),
     dataset: schemaFields(schemas.dataset.properties, given.dataset),
   };
 
@@ -60,10 +70,11 @@ export async function newExperiment({ signal }) {
   const card = (title, ...content) => h("section.card", h("h2", title), content);
   const cards = h(
     "div.stack",
-    card("Study", labelled("Name", name), general),
+    card("Study", labelled("Name", name), general, h("p.quiet", SEEDS_HINT)),
     card("Arms", parts.initializers),
     card("Networks", parts.networks),
     card("Recipe", h("p.quiet", "Separate values with commas to run each."), parts.recipe),
+    card("Question", h("p.quiet", "What the verdicts are about."), parts.question),
     card("Data and hardware", parts.dataset, hardware),
   );
   const onsubmit = (event) => (event.preventDefault(), plan.start());

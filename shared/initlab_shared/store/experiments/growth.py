@@ -1,0 +1,88 @@
+"""The grid, cells and checkpoints that a new experiment, or an extension, leads to."""
+
+from collections.abc import Sequence
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+from sqlalchemy import Connection
+
+from initlab_shared.errors import Invalid
+from initlab_shared.specs.experiments import Extension, Grid
+from initlab_shared.specs.families import Family
+from initlab_shared.store import workers
+from initlab_shared.store.experiments import cells
+from initlab_shared.store.experiments.cells import Cell
+from initlab_shared.store.experiments.queries import StoredExperiment, requests_of
+from initlab_shared.store.jobs import requests
+
+
+class Growth(NamedTuple):
+    grid: Grid
+    """With a label on every arm."""
+    first: list[Cell]
+    """The cells to add now."""
+    every: list[Cell]
+    """Those, and the cells that automatic seeds may add later."""
+
+
+def start(db: Connection, owner: str, asked: Grid, old_arms: int = 0) -> Growth:
+    grid = asked.labelled(workers.plugins(workers.known(db)))
+    every = cells.expand(db, grid, grid.seed_list)
+    cells.keep_analyses(db, owner, grid, old_arms)
+    first_seeds = new_family(grid, ()).checkpoints[0].seeds
+    return Growth(grid, every[: first_seeds * len(grid.specs)], every)
+
+
+def extend(db: Connection, experiment: StoredExperiment, more: Extension) -> Growth:
+    """Errors name positions in `more`, not in the grid."""
+    old = experiment.grid
+    larger = {"initializers": [arm.flat() for arm in old.initializers + more.initializers]}
+    changes = larger | _more_seeds(old, more) | requests.hardware_of(db, requests_of(experiment.id))
+    try:
+        asked = Grid.model_validate(old.stored() | changes).checked()
+        grid, first, every = start(db, experiment.owner, asked, len(old.initializers))
+    except ValidationError as error:
+        detail = error.errors()[0]
+        field = ".".join(map(str, detail["loc"]))
+        raise Invalid(detail["msg"], field=_among_added(field, old)) from None
+    except Invalid as error:
+        error.field = _among_added(error.field or "", old)
+        raise
+    present = cells.stored(db, experiment.id).values()
+    return Growth(grid, cells.not_among(first, present), cells.not_among(every, present))
+
+
+def new_family(grid: Grid, labels: Sequence[str]) -> Family:
+    return Family.planned(labels, len(grid.seed_list), auto=grid.is_auto)
+
+
+def families(experiment: StoredExperiment, grid: Grid) -> list[Family]:
+    """New seeds give every family another checkpoint, and new arms are a family of their own."""
+    found, seeds = experiment.families, len(grid.seed_list)
+    if seeds > len(experiment.grid.seed_list):
+        found = [family.extended(seeds) for family in found]
+    added = grid.labels[len(experiment.grid.labels) :]
+    return [*found, new_family(grid, added)] if added else found
+
+
+def _more_seeds(old: Grid, more: Extension) -> dict[str, Any]:
+    seeds, used = more.seeds or 0, old.seed_list
+    if old.is_auto:
+        if isinstance(seeds, list):
+            raise Invalid(
+                "Its seeds are automatic: give a count to raise max_seeds by.", field="seeds"
+            )
+        return {"max_seeds": len(used) + seeds}
+    if isinstance(seeds, int):
+        taken = set(used)
+        seeds = list(islice((seed for seed in count() if seed not in taken), seeds))
+    return {"seeds": used + seeds}
+
+
+def _among_added(field: str, old: Grid) -> str | None:
+    match field.split("."):
+        case ["seeds" | "initializers" as axis, position, *rest]:
+            shifted = int(position) - len(old.seed_list if axis == "seeds" else old.initializers)
+            return ".".join([axis, str(shifted), *rest]) if shifted >= 0 else None
+    return "seeds" if field == "max_seeds" else field
