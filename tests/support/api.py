@@ -70,8 +70,8 @@ class Hand:
             best = queue.best(db, self.profile)
             return best and transitions.claim(db, best, self.profile.id, self.lease)
 
-    def record(self, held, result):
-        layers = LAYERS if result.metrics.epoch == 0 else None
+    def record(self, held, result, layers=LAYERS):
+        layers = layers if result.metrics.epoch == 0 else None
         self.do(transitions.record_epoch, held, result, PROVENANCE, layers)
 
     def finish(self, held, accuracies=(0.1, 0.5), state="succeeded"):

@@ -74,6 +74,10 @@ class Layer(Record, extra="forbid"):
     """The rule that initialized the weights."""
     expected_std: FiniteFloat = None
     """The std that the rule should give, where it is known in advance."""
+    left_alone: str | None = None
+    """Why the initializer did not set these weights. Null if it did."""
+    tied_to: str | None = None
+    """The earlier layer whose weights are the same tensor, if there is one."""
 
 
 class WeightStatistics(Record, extra="forbid"):

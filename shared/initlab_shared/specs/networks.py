@@ -44,7 +44,7 @@ class NetworkOptions(Options):
         return None
 
     def has(self, part: Part) -> bool:
-        """Whether the network is known to have a part that some initializers need."""
+        """Whether the network has a part that some initializers need."""
         return part == "conv"
 
     def memory_bytes(self, batch_size: int) -> int:
@@ -79,6 +79,10 @@ class PluginNetwork(NetworkOptions):
     """A network that a worker's plug-in provides, with its options."""
 
     model_config = ConfigDict(extra="allow")
+
+    def has(self, part: Part) -> bool:
+        """Only a worker can tell, and it fails the job if the part is missing."""
+        return True
 
 
 class Nonlinear(NetworkOptions):

@@ -9,7 +9,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from initlab_api.routes import exports, measurements
-from tests.support.api import epoch_result
+from initlab_shared.schemas.results import Layer
+from tests.support.api import LAYERS, epoch_result
 
 
 @pytest.fixture
@@ -125,6 +126,24 @@ def test_history_is_whole_and_many_curves_come_at_once(api, hand, monkeypatch):
     assert second["next_cursor"] is None
     (last,) = api.get(path, epoch="last", layer="fc", statistic="std")["items"]
     assert (last["epoch"], last["layer"], last["std"], "mean" in last) == (60, "fc", 0.1, False)
+
+
+def test_what_was_left_alone_is_listed_with_its_reason(api, hand):
+    job, held = api.submit()["id"], hand.claim()
+    token = Layer(layer="token", kind="other", count=4, rule="as built", left_alone="No matrix.")
+    tied = LAYERS[1].model_copy(update={"kind": "embedding", "tied_to": "conv"})
+    hand.record(held, epoch_result(0), [LAYERS[0], tied, token])
+    items = api.get(f"/v1/jobs/{job}/layers", kind="embedding,other")["items"]
+    assert [
+        (each["layer"], each["tied_to"], each["left_alone"], each["std"]) for each in items
+    ] == [
+        ("fc", "conv", None, 0.1),
+        ("token", None, "No matrix.", None),
+    ]
+    assert "No matrix." in api.http.get("/v1/exports/layers.csv").text
+    table = api.http.get(f"/v1/jobs/{job}/tables/weights.md").text
+    assert ("embedding" in table, "token" in table) == (True, False)
+    assert api.http.get(f"/v1/jobs/{job}/figures/histograms.svg").status_code == 200
 
 
 def test_exports_hold_every_row_in_both_formats(study, monkeypatch):

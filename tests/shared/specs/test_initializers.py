@@ -77,7 +77,10 @@ def test_accepted_options_round_trip_and_draw_finite_weights(request):
     except ValidationError:
         return
     assert initializer_options(json.loads(dumped(options))) == options
-    network, (layer,) = initialized("logistic", options)
+    if options.name == "fixup":  # It needs residual blocks, and has no numbers to vary.
+        return
+    fitting = options.model_copy(update={"layers": "all", "zero_gamma": False})
+    network, (layer,) = initialized("logistic", fitting)
     assert network.fc.weight.isfinite().all()
     assert layer.expected_std is not None or options.name == "lsuv"
 

@@ -19,7 +19,6 @@ class Stream(IntEnum):
     ORDER = 1
     AUGMENTATION = 2
     DROPOUT = 3
-    OTHER = 4
 
 
 def random_bits(seed: int, epoch: int, stream: Stream, count: int) -> NDArray[np.uint64]:

@@ -1,7 +1,8 @@
-"""Dropout without a generator: a mask is a hash of the image's key and the unit's number.
+"""Random layers that follow the batch's keys, so that all arms of a seed get the same masks.
 
-`nn.Dropout` draws from the process-wide generator, which runs on one GPU would share. A hash gives
-the same masks on any device, eager, compiled or inside a CUDA graph.
+In a network that opts in, a mask is a hash of the image's key and the unit's number: the same on
+any device, eager, compiled or inside a CUDA graph. Any other network keeps its own random layers,
+which may be called twice or in any layout, and PyTorch's generator is seeded for each step.
 """
 
 import zlib
@@ -43,3 +44,12 @@ def swap_dropout(keys: Tensor, name: str, module: nn.Module) -> nn.Module | None
     if type(module) is nn.Dropout and 0 < module.p < 1:
         return KeyedDropout(name, module.p, keys)
     return None
+
+
+def seed_generator(keys: Tensor) -> None:
+    """Seed the device's generator for one step. Runs share a GPU's, so hold its lock."""
+    seed = int(keys[0])
+    if keys.is_cuda:
+        torch.cuda.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)

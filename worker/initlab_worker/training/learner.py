@@ -8,11 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from initlab_shared.specs.jobs import JobSpec
-from initlab_shared.specs.networks import PluginNetwork
 from initlab_worker.training.data import DeviceDataset, Rows
-from initlab_worker.training.dropout import swap_dropout
+from initlab_worker.training.dropout import seed_generator, swap_dropout
 from initlab_worker.training.module_swaps import ModuleSwap, with_swaps
-from initlab_worker.training.networks import lr_factors
+from initlab_worker.training.networks import lr_factors, speedups
 from initlab_worker.training.optimizer import FusedOptimizer, OptimizerConfig
 
 Forward = Callable[[Tensor, Tensor | None], tuple[Tensor, Tensor]]
@@ -31,12 +30,13 @@ class Learner:
         self.data, self.dtype = data, dtype_of(spec)
         self._augments = spec.recipe.crop or spec.recipe.flip
         self.network = network.to(data.device)
-        # A plug-in may `view` its activations, which fails in channels_last.
-        if not isinstance(spec.network, PluginNetwork):
+        self._speedups = speedups(spec.network)
+        if self._speedups.channels_last:
             network.to(memory_format=torch.channels_last)
         self._keys = torch.zeros(spec.recipe.batch_size, dtype=torch.int32, device=data.device)
-        dropout = partial(swap_dropout, self._keys)
-        self.optimized_model = with_swaps(network, dropout, *swaps).train()
+        if self._speedups.keyed_dropout:
+            swaps = partial(swap_dropout, self._keys), *swaps
+        self.optimized_model = with_swaps(network, *swaps).train()
         trained = {name: each for name, each in network.named_parameters() if each.requires_grad}
         config = OptimizerConfig.of(spec.recipe)
         self.optimizer = FusedOptimizer(config, trained, lr_factors(network))
@@ -57,7 +57,10 @@ class Learner:
     def step(self, plan: Tensor, lr: Tensor, forward: Forward | None = None) -> None:
         """Train on one batch of an epoch's plan. `forward` may be a compiled `self.forward`."""
         rows, crops, keys = plan[:, 0].contiguous(), plan[:, 1:4], plan[:, 4]
-        self._keys[: len(keys)] = keys
+        if self._speedups.keyed_dropout:
+            self._keys[: len(keys)] = keys
+        else:
+            seed_generator(keys)
         loss, totals = (forward or self.forward)(rows, crops if self._augments else None)
         self.optimizer.step(loss, lr)
         self.totals += totals

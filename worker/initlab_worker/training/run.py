@@ -12,7 +12,7 @@ from initlab_shared.schemas.results import Epoch, EpochResult, Layer, Provenance
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.networks import PROBE_IMAGES
 from initlab_worker.training.averaging import WeightAverage
-from initlab_worker.training.batch_plan import Stream, batch_plan, random_bits
+from initlab_worker.training.batch_plan import batch_plan
 from initlab_worker.training.checkpoints import Checkpoint, serialize
 from initlab_worker.training.cpu.kernels import set_threads
 from initlab_worker.training.data import Splits
@@ -82,10 +82,6 @@ class TrainingRun:
         spec, runner, totals = self._spec, self._runner, self._learner.totals
         plan = batch_plan(self._splits.train, spec.recipe, spec.seed, epoch).to(self._device)
         lrs = learning_rates(spec.recipe, epoch, self._steps)
-        # Seeds a plug-in's random layers. Not on a GPU, where concurrent runs share the generator.
-        if self._device.type == "cpu":
-            (seed,) = random_bits(spec.seed, epoch, Stream.OTHER, 1)
-            torch.default_generator.manual_seed(int(seed))
         runner.prepare(plan, lambda: heartbeat(0))
         self.provenance = self.provenance.model_copy(update={"step": runner.description})
         totals.zero_()
@@ -131,8 +127,9 @@ class TrainingRun:
 
     def weights(self) -> bytes:
         """The network's `state_dict` as safetensors, with the layers' order in its metadata."""
-        order = json.dumps([layer.layer for layer in self.layers])
-        return serialize(self._learner.network.state_dict(), {"layers": order})
+        state = self._learner.network.state_dict()
+        order = [name.removesuffix(".weight") for name in state if not name.endswith(".bias")]
+        return serialize(state, {"layers": json.dumps(order)})
 
     def close(self) -> None:
         """Free the device's memory, even if the caller keeps a reference to the run."""

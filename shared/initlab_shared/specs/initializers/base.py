@@ -27,7 +27,7 @@ class InitializerOptions(Options):
     """Whether the biases of redrawn layers are zeroed or keep PyTorch's default. By default they
     are zeroed, except under `torch_default` and AlexNet's default `layers`."""
     zero_gamma: bool = False
-    """Start the last batch-norm scale of each residual block at 0. Channels that the
+    """Start the norm scale that ends each residual branch at 0. Channels that the
     shortcut pads with zeros keep 1, or they would never get a gradient."""
 
     @property

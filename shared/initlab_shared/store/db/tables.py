@@ -123,6 +123,8 @@ layers = _of_job(
     Column("fan_out", BigInteger),
     Column("rule", Text, nullable=False),
     Column("expected_std", Double),
+    Column("left_alone", Text),
+    Column("tied_to", Text),
 )
 
 # One row for an epoch, with one array element for each layer: a row for each layer would spend

@@ -34,7 +34,7 @@ def narrow(monkeypatch):
 
 def weights(network, layers):
     """Each conv and linear layer's name and weights."""
-    names = [layer.layer for layer in layers if layer.kind != "norm"]
+    names = [layer.layer for layer in layers if layer.fan_in]
     return {name: network.get_submodule(name).weight.detach() for name in names}
 
 
@@ -82,7 +82,7 @@ def assert_follows(sample, cdf):
 def check_law(name, network, layers):
     variance, cdf = LAWS[name]
     by_name, pooled = weights(network, layers), []
-    for layer in (layer for layer in layers if layer.kind != "norm"):
+    for layer in (layer for layer in layers if layer.fan_in):
         weight = by_name[layer.layer]
         fans = nn.init._calculate_fan_in_and_fan_out(weight)
         assert (layer.fan_in, layer.fan_out, layer.count) == (*fans, weight.numel())
@@ -187,7 +187,7 @@ def fitting():
 @pytest.mark.parametrize(("initializer", "network"), list(fitting()))
 def test_against_its_oracle(initializer, network):
     network, layers = initialized(network, initializer)
-    for layer in layers:
+    for layer in (layer for layer in layers if layer.kind != "other"):
         module = network.get_submodule(layer.layer)
         assert module.bias is None or initializer == "torch_default" or not module.bias.any()
         if layer.expected_std is not None:
@@ -282,7 +282,7 @@ def test_empirical_matches_layers_by_kind_and_relative_depth():
     trained = [analysed(name, kind, stats.norm()) for name, kind in kinds.items()]
     trained[3].quantiles = None
     _, layers = initialized("resnet20", "empirical", quantiles=trained)
-    sources = [layer.rule.split()[2] for layer in layers if layer.kind != "norm"]
+    sources = [layer.rule.split()[2] for layer in layers if layer.fan_in]
     assert sources == ["a"] * 5 + ["b"] * 9 + ["c"] * 5 + ["head"]
     with pytest.raises(Invalid, match="finite, unequal"):
         initialized("logistic", "empirical", quantiles=trained[3:4])

@@ -38,7 +38,7 @@ class Odd(nn.Module):
 def initialize_odd(module, name, batch=BATCH):
     options = initializer_options(name)
     return initialize(
-        module, options, batch=batch, quantiles=QUANTILES, branches=[["line", "plane"]]
+        module, options, seed=0, batch=batch, quantiles=QUANTILES, branches=[["line", "plane"]]
     )
 
 
@@ -109,16 +109,6 @@ def test_lsuv_survives_a_batch_without_spread():
     (layer,) = initialize(module, "lsuv", batch=torch.zeros(3, 4))
     assert "not rescaled" in layer.rule
     assert module.weight.isfinite().all()
-
-
-def test_torchvisions_blocks_are_found():
-    from torchvision.models.resnet import Bottleneck
-
-    blocks = nn.Sequential(*(Bottleneck(16, 4) for _ in range(16)), nn.Linear(4, 4))
-    layers = initialize(blocks, {"name": "fixup", "zero_gamma": True})
-    assert layers[0].expected_std == pytest.approx((2 / 4) ** 0.5 / 16**0.25)
-    zero = {name for name, p in blocks[0].named_parameters() if "weight" in name and not p.any()}
-    assert zero == {"conv3.weight", "bn3.weight"}
 
 
 @pytest.mark.parametrize(

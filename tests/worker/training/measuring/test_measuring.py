@@ -12,11 +12,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from torch import nn
 from torch.nn import functional
 
-from initlab_shared.schemas.results import Layer
 from initlab_worker.training.measuring import Observer, batch_statistics
+from initlab_worker.training.weights import describe
 from tests.support.oracles import distribution_of, histogram_of
-
-KINDS = {nn.Conv2d: "conv", nn.Linear: "linear", nn.BatchNorm2d: "norm"}
 
 
 @pytest.fixture(autouse=True)
@@ -25,11 +23,7 @@ def _seeded():
 
 
 def observer_of(network, images):
-    layers = [
-        Layer(layer=name, kind=KINDS[type(module)], count=module.weight.numel(), rule="test")
-        for name, module in network.named_modules()
-        if type(module) in KINDS
-    ]
+    layers = [weight.record("test") for weight in describe(network)]
     return Observer(network, layers, images, torch.arange(len(images), device=images.device) % 2)
 
 
@@ -66,7 +60,7 @@ def convnet():
 def test_weight_statistics_are_numpys(layout):
     network = convnet().to(memory_format=layout)
     observer = observer_of(network, torch.randn(16, 3, 6, 6))
-    weights = [module.weight.detach() for module in network if type(module) in KINDS]
+    weights = [module.weight.detach() for module in network if hasattr(module, "weight")]
     steps = [0.05 * torch.randn_like(weight) for weight in weights]
     for weight, step in zip(weights, steps, strict=True):
         weight += step

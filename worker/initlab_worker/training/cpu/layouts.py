@@ -39,6 +39,12 @@ class BatchInnerConv(nn.Module):
         self.conv = conv
         self.stride, self.padding = (*conv.stride, 1), (*map(int, conv.padding), 0)
 
+    @staticmethod
+    def fits(conv: nn.Conv2d) -> bool:
+        """Whether it is dense, and padded with a stated number of zeros."""
+        is_dense = conv.groups == 1 and conv.dilation == (1, 1)
+        return is_dense and conv.padding_mode == "zeros" and not isinstance(conv.padding, str)
+
     def forward(self, x: Tensor) -> Tensor:
         volume = HWNC.stored(x).unsqueeze(0).movedim(-1, 1)
         weight = NHWC.stored(self.conv.weight).unsqueeze(3).movedim(-1, 1)

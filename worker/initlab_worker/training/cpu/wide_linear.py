@@ -36,34 +36,37 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (x,) = ctx.saved_tensors
-        ctx.layer.factors = gradient.T.contiguous(), x.detach()
+        ctx.layer.factors.append((gradient, x.detach()))
         needs_x, _, needs_bias, _ = ctx.needs_input_grad
         grad_x = _product(gradient, ctx.layer.copy) if needs_x else None
         return grad_x, None, gradient.sum(0, dtype=torch.float32) if needs_bias else None, None
 
 
 class WideLinear(nn.Module):
-    factors: tuple[Tensor, Tensor]
-
     def __init__(self, name: str, linear: nn.Linear, dtype: torch.dtype) -> None:
         super().__init__()
         self.name, self.linear = f"{name}.weight", linear
         self.copy = linear.weight.detach().to(dtype)
         """The weights at the precision of the arithmetic. In float32, the weights themselves."""
+        self.factors: list[tuple[Tensor, Tensor]] = []
+        """For each call since the last update: its output's gradient, and its input."""
 
     def refresh(self) -> None:
         """Call this when the weights were changed from outside."""
         self.copy.copy_(self.linear.weight.detach())
 
     def forward(self, x: Tensor) -> Tensor:
-        output: Tensor = _Linear.apply(
-            x.to(self.copy.dtype), self.linear.weight, self.linear.bias, self
-        )
-        return output
+        rows = x.reshape(-1, x.shape[-1]).to(self.copy.dtype)
+        output: Tensor = _Linear.apply(rows, self.linear.weight, self.linear.bias, self)
+        return output.view(*x.shape[:-1], -1)
 
     def update(self, optimizer: FusedOptimizer, lr: Tensor) -> None:
         """Apply `optimizer`'s SGD step to the weights, one block of rows at a time."""
-        gradient, x = self.factors
+        if not self.factors:
+            return
+        gradients, inputs = zip(*self.factors, strict=True)
+        gradient, x = torch.cat([each.T for each in gradients], 1).contiguous(), torch.cat(inputs)
+        self.factors.clear()
         velocity, weight, copy = map(
             kernels.array, (*optimizer.states[self.name], self.linear.weight, self.copy)
         )

@@ -1,41 +1,31 @@
-"""Applying an initializer to every layer of a network on the CPU."""
+"""Applying an initializer to every weight of a network on the CPU."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from initlab_shared.errors import Invalid
 from initlab_shared.schemas.analyses import LayerQuantiles
 from initlab_shared.schemas.results import Layer
 from initlab_shared.specs.initializers import InitializerOptions, PluginInitializer
-from initlab_shared.specs.initializers.classic import TorchDefault
 from initlab_worker.training import plugins
-from initlab_worker.training.initializers.base import (
-    Conv,
-    Drawn,
-    WeightLayer,
-    initialize_layer,
-    stream,
-)
-from initlab_worker.training.initializers.classic import fill_uniform
+from initlab_worker.training.initializers import defaults
+from initlab_worker.training.initializers.base import Drawn, initialize_layer
 from initlab_worker.training.initializers.layers import (
-    BatchNorm,
-    Branches,
     check_initializable,
-    find_branches,
-    norm_scales,
-    padded_channels,
+    is_fixed_table,
+    padding_kept,
     weight_layers,
+    why_unselected,
 )
-from initlab_worker.training.initializers.structured import zero_branch_end
+from initlab_worker.training.initializers.residual import places_for, zero_gammas
 from initlab_worker.training.measuring import batch_statistics
+from initlab_worker.training.weights import Places, Weight, describe, watching
 
-_DEFAULT = TorchDefault(name="torch_default")
+_TRACED_IMAGES = 4
 
 
 @contextmanager
@@ -62,99 +52,79 @@ def initialize_job(
     network: nn.Module,
     options: InitializerOptions,
     seed: int,
-    batch: Tensor,
+    batch: Tensor | None,
     quantiles: Sequence[LayerQuantiles] | None = None,
 ) -> list[Layer]:
     """Set every parameter and buffer of a CPU, float32, contiguous network from the seed.
 
     What the initializer leaves alone gets PyTorch's default, the same in every arm of that seed.
-    Returns the conv, linear and norm layers in order. `batch` is a standardized training batch.
+    Returns a record for every weight. `batch` is a standardized training batch.
     """
     options = options.for_network(None)
     check_initializable(network)
-    branches = find_branches(network)
-    layers = weight_layers(network, seed, branches, quantiles or ())
+    weights = describe(network)
     with reproducibly():
-        _reset_others(network, seed)
-        drawn = dict.fromkeys(norm_scales(network), Drawn("constant 1", 0.0))
-        for layer in layers:
-            _default_bias(layer)
-            # A batch may miss a layer, and a plug-in may fill only some of the weights.
-            overwritten = not (options.needs_batch or isinstance(options, PluginInitializer))
-            if not (overwritten and is_selected(options, layer)):
-                drawn[layer.name] = _default_weight(layer)
-        drawn |= initialize_layers(network, options, layers, branches, batch)
-    return describe(network, layers, drawn)
+        defaults.reset_others(network, seed)
+        before = _set_defaults(weights, options, seed)
+        few = None if batch is None else on_cpu(batch[:_TRACED_IMAGES])
+        places = places_for(options, network, weights, few)
+        drawn = initialize_weights(network, weights, options, places, seed, batch, quantiles or ())
+    return records(
+        weights, options, drawn, lambda w: before.get(w.tied_to or w.name) or defaults.as_built(w)
+    )
 
 
-def _reset_others(network: nn.Module, seed: int) -> None:
-    """Reset children before their parents, in the order of construction."""
-    for name, module in reversed(list(network.named_modules())):
-        reset = getattr(module, "reset_parameters", getattr(module, "_reset_parameters", None))
-        if isinstance(module, BatchNorm):
-            module.reset_parameters()
-        elif reset and not isinstance(module, Conv | nn.Linear):
-            with plugins.seeded(int(stream(seed, name).integers(2**63))):
-                reset()
-
-
-def _default_weight(layer: WeightLayer) -> Drawn:
-    """Fills a copy of `layer`, so that its own generator stays unused for the initializer."""
-    rule, std = initialize_layer(_DEFAULT, replace(layer))
-    return Drawn(f"PyTorch's default: {rule}", std)
-
-
-def _default_bias(layer: WeightLayer) -> None:
-    if layer.module.bias is not None:
-        bound, random = 1 / math.sqrt(layer.fans[0]), stream(layer.seed, f"{layer.name}.bias")
-        fill_uniform(layer.module.bias.detach().numpy(), random, -bound, bound)
-
-
-def is_selected(options: InitializerOptions, layer: WeightLayer) -> bool:
-    return options.layers in ("all", layer.kind)
-
-
-def initialize_layers(
-    network: nn.Module,
-    options: InitializerOptions,
-    layers: list[WeightLayer],
-    branches: Branches,
-    batch: Tensor | None,
+def _set_defaults(
+    weights: Sequence[Weight], options: InitializerOptions, seed: int
 ) -> dict[str, Drawn]:
-    """Change what the options ask for and nothing else. Returns the changed layers by name."""
-    drawn = _zero_gammas(network, branches) if options.zero_gamma else {}
-
-    def visit(layer: WeightLayer, inputs: Tensor | None = None) -> None:
-        if layer.name not in drawn:
-            if options.bias == "zero" and layer.module.bias is not None:
-                layer.module.bias.zero_()
-            drawn[layer.name] = initialize_layer(options, replace(layer, inputs=inputs))
-
-    selected = [layer for layer in layers if is_selected(options, layer)]
-    if batch is None or not needs_batch(options):
-        for layer in selected:
-            visit(layer)
-    else:
-        _visit_during_forward(network, selected, batch, visit)
+    """Skips the matrices that are sure to be overwritten."""
+    # A batch may miss a layer, and a plug-in may fill only some of the weights.
+    fills_all = not (options.needs_batch or isinstance(options, PluginInitializer))
+    drawn = {}
+    with padding_kept(weights):
+        for layer in weight_layers(weights, Places(), seed, ()):
+            weight = layer.described
+            defaults.default_bias(layer)
+            overwritten = fills_all and not why_unselected(options, weight)
+            if not (overwritten or weight.tied_to or is_fixed_table(weight.module)):
+                drawn[weight.name] = defaults.default_weight(layer)
     return drawn
 
 
-def _visit_during_forward(
+def initialize_weights(
     network: nn.Module,
-    layers: list[WeightLayer],
-    batch: Tensor,
-    visit: Callable[[WeightLayer, Tensor], None],
-) -> None:
-    """In one forward pass, visit each layer just before it runs."""
+    weights: Sequence[Weight],
+    options: InitializerOptions,
+    places: Places,
+    seed: int,
+    batch: Tensor | None,
+    quantiles: Sequence[LayerQuantiles],
+) -> dict[str, Drawn]:
+    """Change what the options ask for and nothing else.
 
-    def hook(layer: WeightLayer, _: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
-        visit(layer, (*args, *kwargs.values())[0])
+    Returns the changed weights by name. Tied weights are drawn once, and go by their first name.
+    """
+    layers = weight_layers(weights, places, seed, quantiles)
+    selected = {x.described: x for x in layers if not why_unselected(options, x.described)}
+    if not selected:
+        raise Invalid(f"The module has no layer for {options.label} to redraw.", field="module")
+    drawn = zero_gammas(places) if options.zero_gamma else {}
 
-    with ExitStack() as hooks, batch_statistics(network):
-        for layer in layers:
-            register = layer.module.register_forward_pre_hook
-            hooks.enter_context(register(partial(hook, layer), with_kwargs=True))
-        network(on_cpu(batch))
+    def visit(weight: Weight, inputs: Tensor | None = None) -> None:
+        if options.bias == "zero" and weight.bias is not None:
+            weight.bias.zero_()
+        if (name := weight.tied_to or weight.name) not in drawn:
+            with padding_kept(embeddings):
+                drawn[name] = initialize_layer(options, replace(selected[weight], inputs=inputs))
+
+    embeddings = [weight for weight in weights if weight.kind == "embedding"]
+    if batch is None or not needs_batch(options):
+        for weight in selected:
+            visit(weight)
+    else:
+        with batch_statistics(network), watching([*selected], before=visit):
+            network(on_cpu(batch))
+    return drawn
 
 
 def on_cpu(tensor: Tensor) -> Tensor:
@@ -163,27 +133,18 @@ def on_cpu(tensor: Tensor) -> Tensor:
     return tensor.detach().to("cpu", dtype, copy=True).contiguous()
 
 
-def _zero_gammas(network: nn.Module, branches: Branches) -> dict[str, Drawn]:
-    scales, drawn = norm_scales(network), {}
-    for branch in branches:
-        for name in [name for name in branch if name in scales][-1:]:
-            drawn[name] = zero_branch_end(
-                scales[name], padded_channels(network, name), "constant 1"
-            )
-    return drawn
+def records(
+    weights: Sequence[Weight],
+    options: InitializerOptions,
+    drawn: Mapping[str, Drawn],
+    otherwise: Callable[[Weight], Drawn],
+) -> list[Layer]:
+    """Each weight with the rule that it got, or with the reason why it was left alone."""
 
+    def record(weight: Weight) -> Layer:
+        if found := drawn.get(weight.tied_to or weight.name):
+            return weight.record(*found)
+        unseen = "The initializer needs its inputs, and the pass over the batch did not show them."
+        return weight.record(*otherwise(weight), why_unselected(options, weight) or unseen)
 
-def describe(network: nn.Module, layers: list[WeightLayer], drawn: dict[str, Drawn]) -> list[Layer]:
-    """The conv, linear and norm layers in order, each with the rule that it got."""
-    shapes: dict[str, dict[str, Any]] = {
-        name: {"kind": "norm", "count": scales.numel()}
-        for name, scales in norm_scales(network).items()
-    }
-    for layer in layers:
-        fans = dict(zip(("fan_in", "fan_out"), layer.fans, strict=True))
-        shapes[layer.name] = {"kind": layer.kind, "count": layer.weight.numel(), **fans}
-    return [
-        Layer(layer=name, **shapes[name], **drawn.get(name, Drawn("left as it was"))._asdict())
-        for name, _ in network.named_modules()
-        if name in shapes
-    ]
+    return [record(weight) for weight in weights]

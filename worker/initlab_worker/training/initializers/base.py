@@ -1,20 +1,21 @@
 """The interface of an initializer's function: a `WeightLayer` in, a `Drawn` out."""
 
-import math
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, singledispatch
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from initlab_shared.schemas.analyses import LayerQuantiles
+from initlab_shared.schemas.results import LayerKind
 from initlab_shared.specs.initializers import InitializerOptions, PluginInitializer
 from initlab_worker.training import plugins
+from initlab_worker.training.weights import Places, Weight
 
-Conv = nn.Conv1d | nn.Conv2d | nn.Conv3d
 Floats = NDArray[np.float32]
 
 
@@ -28,25 +29,24 @@ class Branch(NamedTuple):
 
     is_last: bool
     length: int
-    """Conv and linear layers in the branch."""
+    """Matrices that the signal passes through in the branch."""
     blocks: int
     """Residual blocks in the network."""
-    padded: int
-    """How many of the block's last channels get only zeros from its shortcut."""
+    padded: tuple[int, ...]
+    """The block's channels that get only zeros from its shortcut."""
 
 
 @dataclass
 class WeightLayer:
-    """A conv or linear layer on the CPU, in contiguous float32, whose weights are to be filled."""
+    """A weight matrix on the CPU, in contiguous float32, that is to be filled."""
 
-    name: str
-    module: Conv | nn.Linear
+    described: Weight
+    places: Places
     seed: int
     depth: float
-    """From 0 for the network's first layer of this kind to 1 for its last."""
-    is_classifier: bool
-    """Whether this is the network's last conv or linear layer, and in no residual branch."""
-    branch: Branch | None
+    """From 0 for the network's first matrix of this kind to 1 for its last."""
+    position: float
+    """From 0 for the network's first matrix of any kind to 1 for its last."""
     quantiles: Sequence[LayerQuantiles]
     """The layers of the analysis that the options name, if they name one."""
     inputs: Tensor | None = None
@@ -56,14 +56,31 @@ class WeightLayer:
     def random(self) -> np.random.Generator:
         return stream(self.seed, f"{self.name}.weight")
 
+    @cached_property
+    def module(self) -> nn.Module:
+        """A layer whose `weight` and `bias` are this matrix's, and no other's."""
+        return _layer_of(self.described)
+
     @property
-    def kind(self) -> Literal["conv", "linear"]:
-        return "linear" if isinstance(self.module, nn.Linear) else "conv"
+    def name(self) -> str:
+        return self.described.name
+
+    @property
+    def kind(self) -> LayerKind:
+        return self.described.kind
+
+    @property
+    def part(self) -> str | None:
+        return self.described.part
+
+    @property
+    def fans(self) -> tuple[int, int]:
+        return self.described.fans
 
     @property
     def weight(self) -> Tensor:
-        """Shaped (outputs, inputs of a group, *kernel)."""
-        return self.module.weight.detach()
+        """In the shape that PyTorch stores it."""
+        return self.module.get_parameter("weight").detach()
 
     @property
     def values(self) -> Floats:
@@ -73,13 +90,35 @@ class WeightLayer:
     @property
     def grouped(self) -> Tensor:
         """A view of the weight, shaped (groups, outputs, inputs, *kernel)."""
-        return self.weight.view(getattr(self.module, "groups", 1), -1, *self.weight.shape[1:])
+        return self.described.grouped
 
     @property
-    def fans(self) -> tuple[int, int]:
-        """Inputs to one unit, and outputs that one input reaches."""
-        _, outputs, inputs, *kernel = self.grouped.shape
-        return inputs * math.prod(kernel), outputs * math.prod(kernel)
+    def is_classifier(self) -> bool:
+        return self.described is self.places.classifier
+
+    @property
+    def branch(self) -> Branch | None:
+        """Raises `Invalid` if the network's residual branches are unclear."""
+        branches = self.places.branches
+        for branch in branches:
+            if self.described in branch.weights:
+                is_last = self.described is branch.last_matrix
+                return Branch(is_last, branch.length, len(branches), branch.padded)
+        return None
+
+
+def _layer_of(weight: Weight) -> nn.Module:
+    """Its own module or, where that holds other matrices too, a layer on the same memory."""
+    if weight.part is None and weight.kind != "recurrent":
+        return weight.module
+    if weight.kind == "conv":
+        layer = copy.copy(weight.module)
+        vars(layer).update(_parameters={}, out_channels=len(weight.tensor))
+    else:
+        layer = nn.Linear(*weight.fans, device="meta")
+    for name, tensor in ("weight", weight.tensor), ("bias", weight.bias):
+        layer._parameters[name] = None if tensor is None else nn.Parameter(tensor)
+    return layer
 
 
 class Drawn(NamedTuple):
@@ -98,4 +137,6 @@ def initialize_layer(options: InitializerOptions, layer: WeightLayer) -> Drawn:
 @initialize_layer.register
 def _plugin(options: PluginInitializer, layer: WeightLayer) -> Drawn:
     drawn = plugins.call("initializer", options, layer, seed=int(layer.random.integers(2**63)))
+    # It may have given `layer.module` a new tensor, and not filled the one that it had.
+    layer.described.tensor.copy_(layer.weight)
     return drawn if isinstance(drawn, Drawn) else Drawn(options.label)

@@ -3,9 +3,11 @@
 import math
 
 import numpy as np
+from torch import nn
 
 from initlab_shared.specs.initializers import classic
 from initlab_worker.training.initializers.base import Drawn, Floats, WeightLayer, initialize_layer
+from initlab_worker.training.weights.weight import Recurrent
 
 TRUNCATED_STD = 0.87962566
 """The std of a standard Gaussian cut at ±2."""
@@ -34,8 +36,30 @@ def variance_scaling(options: classic.VarianceScaling, layer: WeightLayer) -> Dr
     std = options.target_std(*layer.fans)
     if options.name.endswith("_normal"):
         return fill_normal(layer, std)
+    return _fill_centred_uniform(layer, std)
+
+
+def _fill_centred_uniform(layer: WeightLayer, std: float) -> Drawn:
     bound = math.sqrt(3) * std
     return fill_uniform(layer.values, layer.random, -bound, bound)
+
+
+@initialize_layer.register
+def torch_default(options: classic.TorchDefault, layer: WeightLayer) -> Drawn:
+    """What each module's `reset_parameters` draws. Another `mode` has the plain formula."""
+    weight, module = layer.described, layer.described.module
+    if options.mode != "fan_in":
+        return variance_scaling(options, layer)
+    if weight.kind == "embedding":
+        return fill_normal(layer, options.scale)
+    if isinstance(module, nn.MultiheadAttention):
+        # Xavier's variance for the parameter as it is stored, fused or not.
+        std = options.scale * math.sqrt(2 / sum(weight.parameter.shape))
+    else:
+        # PyTorch takes a transposed conv's fan_in from the axis of its outputs.
+        fan = module.hidden_size if isinstance(module, Recurrent) else weight.tensor[0].numel()
+        std = options.target_std(fan, fan)
+    return _fill_centred_uniform(layer, std)
 
 
 @initialize_layer.register

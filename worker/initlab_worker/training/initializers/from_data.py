@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from initlab_shared.specs.initializers import structured
-from initlab_worker.training.initializers.base import Conv, Drawn, WeightLayer, initialize_layer
+from initlab_worker.training.initializers.base import Drawn, WeightLayer, initialize_layer
 from initlab_worker.training.initializers.classic import fill_normal
 from initlab_worker.training.initializers.structured import fill_orthogonal
+from initlab_worker.training.weights.weight import Conv
 
 LSUV_TOLERANCE = 0.01
 LSUV_TRIALS = 10
@@ -27,8 +28,8 @@ _CONVOLVE: dict[int, Callable[..., Tensor]] = {
 def lsuv(options: structured.Lsuv, layer: WeightLayer) -> Drawn:
     """Without a bias the output is proportional to the weights, so one rescaling is exact."""
     assert layer.inputs is not None
-    fill_orthogonal(layer.grouped.flatten(2), layer, 1.0)
-    biased = layer.module.bias is not None and bool(layer.module.bias.any())
+    fill_orthogonal(layer.grouped, layer, 1.0)
+    biased = layer.described.bias is not None and bool(layer.described.bias.any())
     factor = 1.0
     for _ in range(LSUV_TRIALS if biased else 1):
         excess = layer.module.forward(layer.inputs).std(correction=0).item() / options.scale
@@ -57,7 +58,7 @@ def _components(conv: Conv, maps: Tensor) -> Tensor:
 def pca_shuffle(options: structured.PcaShuffle, layer: WeightLayer) -> Drawn:
     assert layer.inputs is not None
     std = options.target_std(*layer.fans)
-    if isinstance(layer.module, nn.Linear):
+    if not isinstance(layer.module, Conv):
         return fill_normal(layer, std)
     kernels = layer.grouped.flatten(3)
     _, outputs, inputs, taps = kernels.shape

@@ -103,7 +103,8 @@ def _matching_layer(layer: WeightLayer) -> LayerQuantiles:
     if not usable:
         message = "empirical needs the quantiles of an analysis with finite, unequal weights."
         raise Invalid(message, field="initializer.analysis")
-    candidates = [each for each in usable if each.kind == layer.kind] or usable
+    kind = "conv" if layer.kind == "conv" else "linear"
+    candidates = [each for each in usable if each.kind == kind] or usable
     return candidates[round(layer.depth * (len(candidates) - 1))]
 
 

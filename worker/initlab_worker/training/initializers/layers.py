@@ -1,20 +1,21 @@
-"""Finding a network's weight layers, norm layers and residual branches."""
+"""A network's matrices as the layers that an initializer fills, and which of them it selects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 
-from torch import Tensor, nn
+from torch import nn
 
 from initlab_shared.errors import Invalid
 from initlab_shared.schemas.analyses import LayerQuantiles
-from initlab_worker.training.initializers.base import Branch, Conv, WeightLayer
+from initlab_shared.schemas.results import MATRIX_KINDS
+from initlab_shared.specs.initializers import InitializerOptions
+from initlab_worker.training.initializers.base import WeightLayer
+from initlab_worker.training.weights import Places, Weight
+from initlab_worker.training.weights.weight import Conv, Embedding
 
-BatchNorm = nn.modules.batchnorm._BatchNorm
-Branches = Sequence[Sequence[str]]
-"""For each residual block, the names of the conv, linear and norm layers on its branch."""
-
-BLOCKS = ("BasicBlock", "Bottleneck")
-"""The class names of residual blocks, in initlab as in torchvision and timm."""
+_SELECTED = {"conv": ("conv",), "linear": ("linear", "recurrent")}
+"""The kinds that each value of `layers` selects, apart from `all`."""
 
 
 def check_initializable(network: nn.Module) -> None:
@@ -28,64 +29,48 @@ def check_initializable(network: nn.Module) -> None:
             raise Invalid(message, field="module")
 
 
-def norm_scales(network: nn.Module) -> dict[str, Tensor]:
-    return {
-        name: module.weight.detach()
-        for name, module in network.named_modules()
-        if isinstance(module, BatchNorm | nn.GroupNorm | nn.LayerNorm) and module.weight is not None
-    }
-
-
-def find_branches(network: nn.Module) -> Branches:
-    """The direct children of each block, apart from its shortcut."""
-    return [
-        [
-            f"{name}.{child}".removeprefix(".")
-            for child, _ in block.named_children()
-            if child not in ("downsample", "shortcut")
-        ]
-        for name, block in network.named_modules()
-        if type(block).__name__ in BLOCKS
-    ]
-
-
-def padded_channels(network: nn.Module, layer: str) -> int:
-    """How many of the last channels of a layer's block get only zeros from its shortcut."""
-    block = network.get_submodule(layer.rpartition(".")[0])
-    return getattr(getattr(block, "downsample", None), "new_channels", 0)
-
-
 def weight_layers(
-    network: nn.Module, seed: int, branches: Branches, quantiles: Sequence[LayerQuantiles]
+    weights: Sequence[Weight], places: Places, seed: int, quantiles: Sequence[LayerQuantiles]
 ) -> list[WeightLayer]:
-    modules = {
-        name: module
-        for name, module in network.named_modules()
-        if isinstance(module, Conv | nn.Linear)
-    }
-    places = {}
-    for branch in branches:
-        members = [name for name in branch if name in modules]
-        for name in members:
-            padded = padded_channels(network, name)
-            places[name] = Branch(name == members[-1], len(members), len(branches), padded)
-    linear = [name for name, module in modules.items() if isinstance(module, nn.Linear)]
-    convs = [name for name, module in modules.items() if isinstance(module, Conv)]
-    depths = {
-        name: index / max(len(names) - 1, 1)
-        for names in (linear, convs)
-        for index, name in enumerate(names)
-    }
-    last = next(reversed(modules), None)
+    matrices = [weight for weight in weights if weight.is_matrix]
+    positions, depths = _spread(matrices), dict[Weight, float]()
+    for kind in MATRIX_KINDS:
+        depths |= _spread([weight for weight in matrices if weight.kind == kind])
     return [
-        WeightLayer(
-            name=name,
-            module=module,
-            seed=seed,
-            depth=depths[name],
-            is_classifier=name == last and name not in places,
-            branch=places.get(name),
-            quantiles=quantiles,
-        )
-        for name, module in modules.items()
+        WeightLayer(weight, places, seed, depths[weight], positions[weight], quantiles)
+        for weight in matrices
     ]
+
+
+def _spread(weights: Sequence[Weight]) -> dict[Weight, float]:
+    return {weight: index / max(len(weights) - 1, 1) for index, weight in enumerate(weights)}
+
+
+def is_fixed_table(module: nn.Module) -> bool:
+    """A frozen embedding holds given values, such as sinusoids or pretrained vectors."""
+    return isinstance(module, Embedding) and not module.weight.requires_grad
+
+
+def why_unselected(options: InitializerOptions, weight: Weight) -> str | None:
+    """Why an initializer with these options does not draw a weight, or None if it does."""
+    if weight.kind == "norm":
+        return "It is a norm layer's scale, and the initializer draws matrices."
+    if not weight.is_matrix:
+        return "It is not the matrix of a conv, linear, recurrent or embedding layer."
+    if weight.kind not in _SELECTED.get(str(options.layers), MATRIX_KINDS):
+        return f"layers={options.layers} does not select it."
+    return "It is a frozen embedding." if is_fixed_table(weight.module) else None
+
+
+@contextmanager
+def padding_kept(weights: Sequence[Weight]) -> Iterator[None]:
+    """Give each embedding's padding row its values back afterwards."""
+    rows = [
+        weight.tensor[weight.module.padding_idx]
+        for weight in weights
+        if weight.kind == "embedding" and isinstance(weight.module.padding_idx, int)
+    ]
+    kept = [row.clone() for row in rows]
+    yield
+    for row, values in zip(rows, kept, strict=True):
+        row.copy_(values)

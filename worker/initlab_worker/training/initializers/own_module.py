@@ -1,102 +1,94 @@
 """Applying an initializer to a user's own module."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import Any
 
+import torch
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
-from initlab_shared.errors import Invalid, unknown
+from initlab_shared.errors import Invalid
 from initlab_shared.schemas.analyses import LayerQuantiles
 from initlab_shared.schemas.results import Layer
 from initlab_shared.specs.base import Seed
 from initlab_shared.specs.initializers import Initializer, InitializerOptions
-from initlab_shared.specs.initializers.structured import Fixup
 from initlab_worker.training.initializers.apply import (
-    describe,
-    initialize_layers,
-    is_selected,
+    initialize_weights,
     needs_batch,
     on_cpu,
+    records,
     reproducibly,
 )
-from initlab_worker.training.initializers.base import Conv
-from initlab_worker.training.initializers.layers import (
-    Branches,
-    check_initializable,
-    find_branches,
-    norm_scales,
-    weight_layers,
-)
+from initlab_worker.training.initializers.base import Drawn
+from initlab_worker.training.initializers.layers import check_initializable, padding_kept
+from initlab_worker.training.initializers.residual import places_for
+from initlab_worker.training.weights import describe
+from initlab_worker.training.weights.branches import BranchNames
+from initlab_worker.training.weights.description import memory_of
 
 
 def initialize(
     module: nn.Module,
     initializer: str | Mapping[str, Any] | InitializerOptions,
     *,
-    seed: int = 0,
+    seed: int | None = None,
     batch: Tensor | None = None,
     quantiles: Sequence[LayerQuantiles | Mapping[str, Any]] = (),
-    branches: Branches | None = None,
+    branches: BranchNames | None = None,
 ) -> list[Layer]:
-    """Redraw the conv and linear layers of a module in place, and say what each layer got.
+    """Redraw a module's weight matrices in place. Returns a record for every weight.
 
     The weights are drawn on a float32 copy on the CPU, so the module may have any device, dtype
-    and memory format. Those stay the same, as does all that the initializer leaves alone. After an
-    error the module is unchanged.
+    and memory format. Those stay the same, as does all that the initializer leaves alone, whose
+    records give the reason in `left_alone`. After an error the module is unchanged.
 
     Args:
         initializer: A name, or a dict with a name and options, as in a job.
-        batch: Inputs to the module, for `lsuv` and `pca_shuffle`.
+        seed: By default it is drawn from PyTorch's generator, so `torch.manual_seed` fixes it.
+        batch: Inputs to the module, for `lsuv` and `pca_shuffle`, and to trace its branches.
         quantiles: The `layers` of an analysis, for `empirical`.
         branches: For each residual block, the names of the layers on its branch, in order. For
-            `fixup`, `zero_hadamard` and `zero_gamma`. Blocks like torchvision's need no entry.
+            `fixup`, `zero_hadamard` and `zero_gamma`, where tracing does not find them.
     """
     options: InitializerOptions = TypeAdapter(Initializer).validate_python(initializer)
     options = options.for_network(None)
+    if seed is None:
+        seed = int(torch.randint(2**32, (), device="cpu"))
     seed = TypeAdapter(Seed).validate_python(seed)
     analysed = TypeAdapter(list[LayerQuantiles]).validate_python(quantiles)
     if needs_batch(options) and batch is None:
         raise Invalid(f"{options.name} needs a batch of the module's inputs.", field="batch")
     check_initializable(module)
     cpu_copy = _cpu_copy(module)
-    branches = find_branches(cpu_copy) if branches is None else branches
-    layers = weight_layers(cpu_copy, seed, branches, analysed)
-    if not any(is_selected(options, layer) for layer in layers):
-        raise Invalid(f"The module has no layer for {options.label} to redraw.", field="module")
-    _check_branches(options, cpu_copy, branches)
+    weights = describe(cpu_copy)
     with reproducibly():
-        drawn = initialize_layers(cpu_copy, options, layers, branches, batch)
-        for name in drawn:
-            _copy_back(
-                cpu_copy.get_submodule(name),
-                module.get_submodule(name),
-                zero_bias=options.bias == "zero",
-            )
-    return describe(cpu_copy, layers, drawn)
+        inputs = None if batch is None else on_cpu(batch)
+        places = places_for(options, cpu_copy, weights, inputs, branches)
+        drawn = initialize_weights(cpu_copy, weights, options, places, seed, batch, analysed)
+        _copy_back(cpu_copy, module, drawn)
+    return records(weights, options, drawn, lambda _: Drawn("left as it was"))
 
 
 def _cpu_copy(module: nn.Module) -> nn.Module:
     """Tensors go straight to the CPU, so that a GPU never holds the module twice."""
     copies: dict[int, Any] = {id(buffer): on_cpu(buffer) for buffer in module.buffers()}
+    by_memory: dict[Hashable, nn.Parameter] = {}
     for parameter in module.parameters():
-        copies[id(parameter)] = nn.Parameter(on_cpu(parameter), requires_grad=False)
+        if (memory := memory_of(parameter)) not in by_memory:
+            by_memory[memory] = nn.Parameter(on_cpu(parameter), parameter.requires_grad)
+        copies[id(parameter)] = by_memory[memory]
     return copy.deepcopy(module, copies)
 
 
-def _copy_back(cpu_copy: nn.Module, module: nn.Module, *, zero_bias: bool) -> None:
-    module.get_parameter("weight").copy_(cpu_copy.get_parameter("weight"))
-    if zero_bias and isinstance(module, Conv | nn.Linear) and module.bias is not None:
-        module.bias.zero_()
-
-
-def _check_branches(options: InitializerOptions, module: nn.Module, branches: Branches) -> None:
-    names, on_branches = dict(module.named_modules()), set(chain(*branches))
-    for name in sorted(on_branches - names.keys()):
-        raise Invalid(unknown("layer", name, names), field="branches")
-    if isinstance(options, Fixup) and not on_branches:
-        raise Invalid("fixup found no residual block. Name their layers.", field="branches")
-    if options.zero_gamma and not on_branches & norm_scales(module).keys():
-        raise Invalid("zero_gamma found no norm layer in a residual block.", field="branches")
+def _copy_back(cpu_copy: nn.Module, module: nn.Module, drawn: Container[str]) -> None:
+    """Only what was changed, so that the rest keeps any bits beyond float32's."""
+    weights, copies = describe(module), {weight.name: weight for weight in describe(cpu_copy)}
+    with padding_kept(weights):
+        for weight in weights:
+            new = copies[weight.name]
+            if weight.name in drawn:
+                weight.tensor.copy_(new.tensor)
+            bias = weight.bias
+            if bias is not None and new.bias is not None and not new.bias.equal(on_cpu(bias)):
+                bias.copy_(new.bias)

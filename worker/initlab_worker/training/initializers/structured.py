@@ -9,18 +9,19 @@ from torch import Tensor
 from initlab_shared.specs.initializers import structured
 from initlab_worker.training.initializers.base import Drawn, WeightLayer, initialize_layer
 from initlab_worker.training.initializers.classic import fill_constant, fill_normal
+from initlab_worker.training.weights import Weight
 
 
 def fill_orthogonal(matrices: Tensor, layer: WeightLayer, scale: float) -> float:
-    """Fill each group's matrix, and return the root mean square of the layer's weights.
+    """Fill (groups, outputs, ...), and return the root mean square of the layer's weights.
 
     Taking signs from R's diagonal makes Q uniform over the orthogonal matrices (Mezzadri 2007).
     """
-    groups, rows, columns = matrices.shape
+    groups, rows, columns = *matrices.shape[:2], math.prod(matrices.shape[2:])
     shape = (groups, max(rows, columns), min(rows, columns))
     q, r = torch.linalg.qr(torch.from_numpy(layer.random.standard_normal(shape, dtype=np.float32)))
     q *= torch.where(r.diagonal(dim1=1, dim2=2) < 0, -scale, scale).unsqueeze(1)
-    matrices.copy_(q if rows >= columns else q.mT)
+    matrices.copy_((q if rows >= columns else q.mT).reshape(matrices.shape))
     return scale * math.sqrt(groups * min(rows, columns) / layer.weight.numel())
 
 
@@ -37,19 +38,22 @@ def _exact(rule: str, weight: Tensor) -> Drawn:
     return Drawn(rule, weight.double().std(correction=0).item())
 
 
-def zero_branch_end(weight: Tensor, padded: int, rule: str) -> Drawn:
+def zero_branch_end(weight: Weight, padded: tuple[int, ...], rule: str) -> Drawn:
     """Zero a residual branch's last weights, apart from channels that the shortcut pads.
 
     Those would enter the ReLU at exactly 0, where it has no gradient, and never train.
     """
-    weight[: len(weight) - padded] = 0
-    spared = f", but {rule} in the {padded} channels that the shortcut pads" if padded else ""
-    return _exact(f"constant 0{spared}", weight)
+    units = weight.grouped
+    zeroed = torch.ones(units.shape[:2], dtype=torch.bool)
+    zeroed.view(-1)[list(padded)] = False
+    units[zeroed] = 0
+    spared = f", but {rule} in the {len(padded)} channels that the shortcut pads" if padded else ""
+    return _exact(f"constant 0{spared}", weight.tensor)
 
 
 @initialize_layer.register
 def orthogonal(options: structured.Orthogonal, layer: WeightLayer) -> Drawn:
-    std = fill_orthogonal(layer.grouped.flatten(2), layer, options.scale)
+    std = fill_orthogonal(layer.grouped, layer, options.scale)
     return Drawn(f"orthogonal × {options.scale:g}", std)
 
 
@@ -75,7 +79,7 @@ def zero_hadamard(options: structured.ZeroHadamard, layer: WeightLayer) -> Drawn
     outputs, inputs = layer.grouped.shape[1:3]
     if layer.branch and layer.branch.is_last:
         return zero_branch_end(
-            layer.weight, layer.branch.padded, _fill_identity(layer, options.scale).rule
+            layer.described, layer.branch.padded, _fill_identity(layer, options.scale).rule
         )
     if outputs <= inputs:
         return _fill_identity(layer, options.scale)

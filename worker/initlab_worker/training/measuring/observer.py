@@ -1,7 +1,8 @@
 """Measures every layer of one run, epoch after epoch."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from math import nan
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,7 @@ from initlab_worker.training.measuring.distribution import (
 )
 from initlab_worker.training.measuring.findings import History
 from initlab_worker.training.measuring.loglog import DEFAULT_BINS
-from initlab_worker.training.measuring.probe import probe, probe_stats, weight_of
+from initlab_worker.training.measuring.probe import probe, probe_stats
 from initlab_worker.training.measuring.structure import (
     fixed_directions,
     structure_stats,
@@ -27,19 +28,20 @@ from initlab_worker.training.measuring.sums import (
     read_back,
     row_norms,
 )
+from initlab_worker.training.weights import Weight, describe
 
 
 class _Stack:
     """Layers of one shape, measured together: ResNet-32's 63 layers form 10 stacks."""
 
-    def __init__(self, modules: Mapping[str, nn.Module], is_norm: bool) -> None:
-        self._modules = modules
+    def __init__(self, weights: Sequence[Weight]) -> None:
+        self._weights = weights
         self._initial = self._matrices()
-        fan_in = self._initial.shape[2]
-        self._directions = None if is_norm else fixed_directions(fan_in).to(self._initial)
+        fan_in, is_matrix = self._initial.shape[2], weights[0].is_matrix
+        self._directions = fixed_directions(fan_in).to(self._initial) if is_matrix else None
 
     def _matrices(self) -> Tensor:
-        weights = torch.stack([weight_of(module).detach() for module in self._modules.values()])
+        weights = torch.stack([weight.by_unit for weight in self._weights])
         return weights.reshape(*weights.shape[:2], -1).contiguous()
 
     def sums(self, gradients: Mapping[str, Tensor]) -> DeviceSums:
@@ -54,20 +56,20 @@ class _Stack:
     def _gradients(self, gradients: Mapping[str, Tensor]) -> Tensor:
         """NaN for a layer that is frozen or unused."""
         rows = [
-            gradients[name] if name in gradients else torch.full_like(weight_of(module), torch.nan)
-            for name, module in self._modules.items()
+            gradients[each.name] if each.name in gradients else torch.full_like(each.tensor, nan)
+            for each in self._weights
         ]
         return (rows[0][None] if len(rows) == 1 else torch.stack(rows)).flatten(1)
 
     def stats(self, stacked: Sums) -> Iterator[tuple[str, Stats]]:
-        for row, name in enumerate(self._modules):
+        for row, weight in enumerate(self._weights):
             sums = {key: values[row] for key, values in stacked.items()}
             stats = {key: float(sums[key]) for key in ("distance", "gradient_norm")}
             if is_finite(sums):
                 stats |= distribution_stats(sums)
                 if self._directions is not None:
                     stats |= structure_stats(sums, stats["norm"])
-            yield name, stats
+            yield weight.name, stats
 
 
 class Observer:
@@ -80,29 +82,27 @@ class Observer:
         self, network: nn.Module, layers: list[Layer], images: Tensor, labels: Tensor
     ) -> None:
         self._network, self._images, self._labels = network, images, labels
-        self._is_norm = {layer.layer: layer.kind == "norm" for layer in layers}
-        self._units: dict[str, int] = {}
-        by_shape: dict[tuple[torch.Size, bool], dict[str, nn.Module]] = defaultdict(dict)
-        for name, is_norm in self._is_norm.items():
-            module = network.get_submodule(name)
-            by_shape[weight_of(module).shape, is_norm][name] = module
-            if not is_norm:
-                self._units[name] = len(weight_of(module))
-        self._stacks = [_Stack(modules, is_norm) for (_, is_norm), modules in by_shape.items()]
+        described = {weight.name: weight for weight in describe(network)}
+        self._weights = [described[layer.layer] for layer in layers if layer.kind != "other"]
+        self._units = {each.name: len(each.by_unit) for each in self._weights if each.is_matrix}
+        by_shape = defaultdict(list)
+        for weight in self._weights:
+            by_shape[weight.tensor.shape, weight.by_unit.shape, weight.is_matrix].append(weight)
+        self._stacks = [_Stack(weights) for weights in by_shape.values()]
         self._history = History(symmetric=list(self._units))
 
     def observe(self, epoch: int) -> tuple[list[LayerStatistics], list[Finding]]:
-        """Every layer's statistics, in the order given, and the run's findings so far."""
+        """The statistics of all layers but `other` ones, in order, and the findings so far."""
         if not self._stacks:
             return [], []
-        probed, gradients = probe(self._network, self._is_norm, self._images, self._labels)
+        probed, gradients = probe(self._network, self._weights, self._images, self._labels)
         sums = iter(
             read_back([*(stack.sums(gradients) for stack in self._stacks), *probed.values()])
         )
         stats = dict(pair for stack in self._stacks for pair in stack.stats(next(sums)))
         for name in probed:
             stats[name] |= probe_stats(next(sums))
-        layers = {name: LayerStatistics(**stats[name]) for name in self._is_norm}
+        layers = {each.name: LayerStatistics(**stats[each.name]) for each in self._weights}
         ran = {name: layers[name] for name in probed if name in self._units}
         return list(layers.values()), self._history.update(epoch, ran, self._units)
 

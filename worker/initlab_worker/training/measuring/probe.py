@@ -1,94 +1,42 @@
 """One forward and backward pass of the probe batch, which leaves the network as it was."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
-from torch.overrides import TorchFunctionMode
 
+from initlab_worker.training.measuring.activations import ActivationRecorder
+from initlab_worker.training.measuring.modes import batch_statistics
 from initlab_worker.training.measuring.sums import DeviceSums, Stats, Sums
-
-_FLAT = math.atanh(0.99)
-"""Beyond this, tanh has under 2% of its greatest slope. So has the sigmoid beyond twice this."""
+from initlab_worker.training.weights import Weight, watching
 
 
-@contextmanager
-def batch_statistics(network: nn.Module) -> Iterator[None]:
-    """Normalize by each batch's own statistics, with the buffers left alone and dropout off.
-
-    Fresh batch-norm layers do not normalize in eval mode, and a healthy network seems to explode.
-    """
-    modes = {module: module.training for module in network.modules()}
-    tracking = {norm: norm.track_running_stats for norm in modes if isinstance(norm, _BatchNorm)}
-    try:
-        network.eval()
-        for norm in tracking:
-            norm.training, norm.track_running_stats = True, False
-        yield
-    finally:
-        for module, training in modes.items():
-            module.training = training
-        for norm, tracks in tracking.items():
-            norm.track_running_stats = tracks
-
-
-def _dead(inputs: Tensor) -> DeviceSums:
-    highest = inputs.amax([0, *range(2, inputs.dim())])
-    return {"dead_share": (highest <= 0).mean(dtype=torch.float64)}
-
-
-def _saturated(inputs: Tensor, edge: float) -> DeviceSums:
-    return {"saturated_share": (inputs.abs() > edge).sum().double() / inputs.numel()}
-
-
-_ACTIVATIONS: dict[str, Callable[[Tensor], DeviceSums]] = {
-    "relu": _dead,
-    "tanh": partial(_saturated, edge=_FLAT),
-    "sigmoid": partial(_saturated, edge=2 * _FLAT),
-    **dict.fromkeys(("leaky_relu", "gelu", "silu", "elu"), lambda inputs: {}),
-}
-
-
-class _Recorder(TorchFunctionMode):
-    """Sees activations as function calls, so they may be shared modules, in place or no module."""
-
-    def __init__(self) -> None:
-        super().__init__()
+class _Recorder:
+    def __init__(self, images: int) -> None:
         self.sums: dict[str, DeviceSums] = {}
-        self._awaiting: dict[str, torch.Size] = {}
+        self.activations = ActivationRecorder()
+        self.undecided: dict[Weight, Tensor] = {}
+        """Inputs in which more than one axis has the size to be the batch's."""
+        self._images = images
 
-    def __torch_function__(
-        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        measure = _ACTIVATIONS.get(getattr(func, "__name__", "").rstrip("_"))
-        if measure and args:
-            self._activation(measure, args[0])
-        return func(*args, **(kwargs or {}))
-
-    def _activation(self, measure: Callable[[Tensor], DeviceSums], inputs: Tensor) -> None:
-        """Assign it to the layers of its width that have run since the last activation."""
-        layers = [name for name, shape in self._awaiting.items() if shape == inputs.shape[:2]]
-        if layers:
-            shares = measure(inputs.detach())
-            for name in layers:
-                self.sums[name] |= shares
-            self._awaiting.clear()
-
-    def layer(self, name: str, is_norm: bool, _: nn.Module, inputs: Any, output: Tensor) -> None:
-        """A forward hook. A layer that runs several times is measured the first time."""
-        if name in self.sums:
-            return
-        self._awaiting[name] = output.shape[:2]
+    def layer(self, weight: Weight, inputs: Tensor, output: Tensor) -> None:
         values = output.detach().double()
-        self.sums[name] = {"mean": values.mean(), "rms": _rms(values)}
-        if inputs and not is_norm:
-            values = inputs[0].detach().double()
-            self.sums[name] |= {"input_rms": _rms(values), "shared_rms": _rms(values.mean(0))}
+        self.sums[weight.name] = {"mean": values.mean(), "rms": _rms(values)}
+        self.activations.expect(weight, output.shape, self.sums[weight.name])
+        if weight.kind in ("conv", "linear"):
+            # Tokens may come before the batch, or share its axis as an image's windows do.
+            sizes = inputs.shape[: 1 if weight.kind == "conv" else -1]
+            axes = [axis for axis, size in enumerate(sizes) if size % self._images == 0]
+            if len(axes) > 1:
+                self.undecided[weight] = inputs.detach().clone()
+            elif axes:
+                self.signal(weight, inputs.detach(), axes[0])
+
+    def signal(self, weight: Weight, inputs: Tensor, axis: int) -> None:
+        values = inputs.double()
+        shared = values.unflatten(axis, (self._images, -1)).mean(axis)
+        self.sums[weight.name] |= {"input_rms": _rms(values), "shared_rms": _rms(shared)}
 
 
 def _rms(values: Tensor) -> Tensor:
@@ -97,29 +45,41 @@ def _rms(values: Tensor) -> Tensor:
 
 
 def probe(
-    network: nn.Module, is_norm: Mapping[str, bool], images: Tensor, labels: Tensor
+    network: nn.Module, weights: Sequence[Weight], images: Tensor, labels: Tensor
 ) -> tuple[dict[str, DeviceSums], dict[str, Tensor]]:
     """The sums of the layers that ran, in that order, and the gradients of those that have one."""
-    modules = {name: network.get_submodule(name) for name in is_norm}
-    recorder = _Recorder()
-    with ExitStack() as hooks, batch_statistics(network), torch.enable_grad():
-        for name, module in modules.items():
-            hook = partial(recorder.layer, name, is_norm[name])
-            hooks.enter_context(module.register_forward_hook(hook))
-        with recorder:
+    recorder = _Recorder(len(images))
+    with batch_statistics(network), torch.enable_grad():
+        with recorder.activations, watching(weights, after=recorder.layer):
             logits = network(images)
-        loss = nn.functional.cross_entropy(logits, labels)
-    weights = {name: weight_of(module) for name, module in modules.items()}
-    trained = {name: weight for name, weight in weights.items() if weight.requires_grad}
-    # Unlike `backward`, this leaves `.grad` alone, whose addresses a CUDA graph holds.
-    gradients = torch.autograd.grad(loss, [*trained.values()], allow_unused=True) if trained else ()
+        gradients = _gradients(nn.functional.cross_entropy(logits, labels), weights)
+        if recorder.undecided:
+            _decide_batch_axes(network, images, recorder)
+    return recorder.sums, gradients
+
+
+def _gradients(loss: Tensor, weights: Sequence[Weight]) -> dict[str, Tensor]:
+    """Unlike `backward`, this leaves `.grad` alone, whose addresses a CUDA graph holds."""
+    trained = [weight for weight in weights if weight.parameter.requires_grad]
+    parameters = [weight.parameter for weight in trained]
+    gradients = torch.autograd.grad(loss, parameters, allow_unused=True) if trained else ()
     found = zip(trained, gradients, strict=True)
-    return recorder.sums, {name: gradient for name, gradient in found if gradient is not None}
+    return {weight.name: weight.view_of(whole) for weight, whole in found if whole is not None}
 
 
-def weight_of(module: nn.Module) -> Tensor:
-    assert isinstance(module.weight, Tensor)
-    return module.weight
+@torch.no_grad()
+def _decide_batch_axes(network: nn.Module, images: Tensor, recorder: _Recorder) -> None:
+    """The batch's axis is the one that changes with the number of images."""
+
+    def compare(weight: Weight, other: Tensor) -> None:
+        inputs = recorder.undecided[weight]
+        for axis, (size, other_size) in enumerate(zip(inputs.shape, other.shape, strict=False)):
+            if size != other_size and size % len(images) == 0:
+                recorder.signal(weight, inputs, axis)
+                return
+
+    with watching([*recorder.undecided], before=compare):
+        network(torch.cat([images[:1]] * (3 if len(images) == 2 else 2)))
 
 
 def probe_stats(sums: Sums) -> Stats:

@@ -15,9 +15,9 @@ from initlab_shared.specs.datasets import CLASSES
 from initlab_shared.specs.networks import CHANNELS, SIDE, NetworkOptions, PluginNetwork
 from initlab_worker.training import plugins
 from initlab_worker.training.networks import resnet, sequential
-from initlab_worker.training.networks.parts import construct
+from initlab_worker.training.networks.parts import Speedups, construct, speedups
 
-__all__ = ["build", "lr_factors", "resnet", "sequential"]
+__all__ = ["Speedups", "build", "lr_factors", "resnet", "sequential", "speedups"]
 
 
 class _SkipDefaults(TorchFunctionMode):

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from initlab_shared.specs.datasets import CLASSES
 from initlab_shared.specs.networks import CHANNELS, Residual
-from initlab_worker.training.networks.parts import ACTIVATIONS, construct
+from initlab_worker.training.networks.parts import ACTIVATIONS, Speedups, construct, speedups
 
 
 class Scalars(nn.Module):
@@ -83,11 +83,13 @@ def _shortcut(options: Residual, inputs: int, width: int, stride: int) -> nn.Mod
 
 
 class BasicBlock(nn.Module):
-    """activation(branch(x) + shortcut(x)). Initializers find blocks by this class name."""
+    """activation(branch(x) + shortcut(x)). It declares its branch, so it needs no tracing."""
 
-    def __init__(self, branch: dict[str, nn.Module], shortcut: nn.Module, act: nn.Module) -> None:
+    def __init__(
+        self, branch: dict[str, nn.Module], shortcut: nn.Module, act: nn.Module, padded: range
+    ) -> None:
         super().__init__()
-        self.branch = tuple(branch)
+        self.residual_branch, self.padded_channels = tuple(branch), padded
         for name, module in branch.items():
             self.add_module(name, module)
         self.downsample = shortcut
@@ -95,16 +97,17 @@ class BasicBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         residual = x
-        for name in self.branch:
+        for name in self.residual_branch:
             residual = getattr(self, name)(residual)
         output: Tensor = self.act2(residual + self.downsample(x))
         return output
 
 
-def _block(options: Residual, *shape: int) -> nn.Module:
-    branch, act = _branch(options, *shape), ACTIVATIONS[options.activation]()
+def _block(options: Residual, inputs: int, width: int, stride: int) -> nn.Module:
+    branch, act = _branch(options, inputs, width, stride), ACTIVATIONS[options.activation]()
     if options.shortcuts:
-        return BasicBlock(branch, _shortcut(options, *shape), act)
+        padded = range(0) if options.projects else range(inputs, width)
+        return BasicBlock(branch, _shortcut(options, inputs, width, stride), act, padded)
     return nn.Sequential(OrderedDict(branch, act2=act))
 
 
@@ -124,3 +127,9 @@ def resnet(options: Residual) -> nn.Module:
         "fc": nn.Linear(options.widths[-1], CLASSES),
     }
     return nn.Sequential(OrderedDict(modules))
+
+
+@speedups.register
+def _speedups(options: Residual) -> Speedups:
+    fused = (options.norm, options.activation) == ("batch", "relu")
+    return Speedups(channels_last=True, keyed_dropout=True, fused_norm=fused)

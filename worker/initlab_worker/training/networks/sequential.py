@@ -7,7 +7,7 @@ from torch import nn
 
 from initlab_shared.specs.datasets import CLASSES
 from initlab_shared.specs.networks import CHANNELS, PIXELS, Activation, AlexNet, Logistic, Mlp
-from initlab_worker.training.networks.parts import ACTIVATIONS, construct
+from initlab_worker.training.networks.parts import ACTIVATIONS, Speedups, construct, speedups
 
 
 @construct.register
@@ -32,6 +32,11 @@ def alexnet(options: AlexNet) -> nn.Module:
         inputs = width
     widths = [*options.hidden, CLASSES]
     return _add_dense(network, widths, options.activation, bias=True, dropout=options.dropout)
+
+
+@speedups.register
+def _speedups(options: Logistic | Mlp | AlexNet) -> Speedups:
+    return Speedups(channels_last=True, keyed_dropout=True, wide_linear=True)
 
 
 def _add_dense(

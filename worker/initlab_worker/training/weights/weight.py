@@ -90,7 +90,9 @@ class Weight:
             return 1
         return -1 if self.is_matrix else None
 
-    def record(self, rule: str, expected_std: float | None = None) -> Layer:
+    def record(
+        self, rule: str, expected_std: float | None = None, left_alone: str | None = None
+    ) -> Layer:
         """What a job stores about this weight, given how it was initialized."""
         fan_in, fan_out = self.fans if self.is_matrix else (None, None)
         return Layer(
@@ -101,4 +103,6 @@ class Weight:
             fan_out=fan_out,
             rule=rule,
             expected_std=expected_std,
+            left_alone=left_alone,
+            tied_to=self.tied_to,
         )

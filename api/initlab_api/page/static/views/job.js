@@ -37,7 +37,7 @@ export async function job({ id, me, signal }) {
       choice(
         "Layer",
         "layer",
-        [["", "All"], ...items.map((each) => each.layer)],
+        [["", "All"], ...items.filter((each) => each.kind !== "other").map((each) => each.layer)],
         histograms.update,
       ),
     );
