@@ -107,13 +107,16 @@ def weigh(pairs: Mapping[int, Pair], level: float, criteria: Criteria) -> Eviden
     if not x + y:
         return _by_interval(evidence, criteria) if n >= 2 else evidence
 
-    p, by_counts = fisher(x, y, n), "worse" if x > y else "better"
+    p = fisher(x, y, n)
+    by_counts: Verdict = "worse" if x > y else "better"
     evidence = replace(evidence, test="fisher", p_values={"fisher": p})
-    # Half the level goes to the counts only if some split of this many broken runs could decide.
-    if fisher(min(x + y, n), max(x + y - n, 0), n) < level / 2:
-        evidence = replace(evidence, level=level / 2)
-        if p < evidence.level:
-            return _by_counts(evidence, "worse" if x > y else "better", criteria)
+    # The counts get a part of the level only if some split of this many broken runs could decide.
+    smallest = fisher(min(x + y, n), max(x + y - n, 0), n)
+    if smallest < level:
+        for_counts = level / 2 if smallest < level / 2 else level
+        if p < for_counts:
+            return _by_counts(replace(evidence, level=for_counts), by_counts, criteria)
+        evidence = replace(evidence, level=level - max(level / 2, smallest))
     found = _by_interval(evidence, criteria) if len(trained) >= 3 else evidence
     if p < _UNEVEN_BREAKAGE and found.verdict not in (by_counts, "inconclusive"):
         return replace(found.withheld("inconclusive"), test="fisher")

@@ -57,8 +57,8 @@ class Sentence:
         if evidence.test is None:
             return f"No verdict on {arm} against {baseline} (it takes at least 2 shared seeds)"
         if evidence.verdict == "inconclusive" and evidence.test == "fisher":
-            claim = f"Too few runs for a verdict on {arm} against {baseline}"
-        elif evidence.verdict == "inconclusive":
+            return f"Too few runs for a verdict on {arm} against {baseline}"
+        if evidence.verdict == "inconclusive":
             claim = f"No clear difference between {arm} and {baseline}"
         elif evidence.verdict == "equivalent":
             claim = f"{arm} is within {self._amount(evidence.margin or 0)} of {baseline}"

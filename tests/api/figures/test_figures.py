@@ -115,7 +115,8 @@ def test_the_difference_is_the_comparisons_in_points_with_a_dot_for_each_seed(fi
             contrast["points"],
             *(end and 100 * end for end in contrast["ci"] or [None] * 2),
         ]
-        assert [row["value"], row["low"], row["high"]] == pytest.approx(expected, rel=1e-5)
+        shown = [row[end] for end in ("value", "low", "high") if row[end] is not None]
+        assert shown == pytest.approx(expected, rel=1e-5)
         assert row["note"].endswith(contrast["verdict"])
         pairs = zip(arm["values"], baseline["values"], strict=True)
         own = [dot for dot in dots if dot["name"] == arm["label"]]
