@@ -128,7 +128,8 @@ class TrainingRun:
     def weights(self) -> bytes:
         """The network's `state_dict` as safetensors, with the layers' order in its metadata."""
         state = self._learner.network.state_dict()
-        order = [name.removesuffix(".weight") for name in state if not name.endswith(".bias")]
+        layers = [name for name in state if name.endswith(".weight") or state[name].dim() > 1]
+        order = [name.removesuffix(".weight") for name in layers]
         return serialize(state, {"layers": json.dumps(order)})
 
     def close(self) -> None:

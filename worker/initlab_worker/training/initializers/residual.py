@@ -62,7 +62,7 @@ def _check_gammas(branches: Sequence[ResidualBranch]) -> None:
                 f"there is none after {branch.weights[-1].name}."
             )
     if not any(map(_gamma, branches)):
-        _refuse("zero_gamma found no norm layer in a residual block.")
+        _refuse("zero_gamma found no norm layer on a residual branch.")
 
 
 def _check_trains(rule: str, branch: ResidualBranch, zeroed: Weight, *, zero_gamma: bool) -> None:
