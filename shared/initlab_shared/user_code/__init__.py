@@ -1,0 +1,1 @@
+"""Users' own functions as text: collecting, storing and describing them. Nothing here runs them."""
