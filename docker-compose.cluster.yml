@@ -1,6 +1,7 @@
 # An override that lets workers on other nodes join:
 #   docker compose -f docker-compose.yml -f docker-compose.cluster.yml up --detach --wait
 # Postgres and Redis have passwords but no TLS, so name an address on a private network.
+# For members' own code, PLUGINS_DIR must be a folder that every node mounts too.
 
 x-shared-artifacts: &shared-artifacts
   volumes:

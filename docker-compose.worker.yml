@@ -1,5 +1,6 @@
 # One GPU of another node, joined to a service that runs with docker-compose.cluster.yml.
-# With that service's .env, for each GPU:
+# With that service's .env, whose ARTIFACTS_DIR and PLUGINS_DIR this node mounts too,
+# for each GPU:
 #   NODE_NAME=$(hostname) GPU=0 docker compose -f docker-compose.worker.yml up --detach --wait
 name: initlab-gpu${GPU:-0}
 

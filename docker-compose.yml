@@ -7,6 +7,7 @@ name: initlab
 x-settings: &settings
   INITLAB_DATABASE_URL: postgresql://initlab:${POSTGRES_PASSWORD:?run make .env}@postgres:5432/initlab
   INITLAB_BROKER_URL: redis://:${REDIS_PASSWORD:?run make .env}@redis:6379/0
+  INITLAB_PLUGINS: /srv/plugins
   # These are passed on if they are set, in .env or in the shell.
   INITLAB_DATA_URL:
   INITLAB_LEASE_SECONDS:
@@ -29,7 +30,10 @@ x-initlab: &initlab
 x-worker: &worker
   <<: *initlab
   command: [initlab, worker]
-  volumes: ["home:/var/lib/initlab", "artifacts:/srv/artifacts"]
+  volumes:
+    - home:/var/lib/initlab
+    - artifacts:/srv/artifacts
+    - ${PLUGINS_DIR:-./plugins}:/srv/plugins
   depends_on:
     api: {condition: service_healthy}
   healthcheck:
@@ -80,7 +84,7 @@ services:
       <<: *settings
       INITLAB_REQUIRE_TOKENS: "true"
     ports: ["${API_ADDRESS:-127.0.0.1}:${API_PORT:-8000}:8000"]
-    volumes: ["artifacts:/srv/artifacts"]
+    volumes: ["artifacts:/srv/artifacts", "${PLUGINS_DIR:-./plugins}:/srv/plugins:ro"]
     depends_on:
       migrate: {condition: service_completed_successfully}
       redis: {condition: service_healthy}

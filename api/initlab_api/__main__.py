@@ -1,10 +1,11 @@
-"""`initlab api`. It takes the address to listen on, and the port."""
+"""`initlab api`. It takes the address and port to listen on, or the socket of `initlab run`."""
 
 import gc
 import logging
 import sys
 from contextlib import suppress
 from types import FrameType
+from typing import Any
 
 import uvicorn
 
@@ -17,9 +18,10 @@ from initlab_shared.settings import Settings
 log = logging.getLogger(__name__)
 
 
-def main(host: str, port: int) -> None:
+def main(address: str, port: str | None = None) -> None:
     configure_logging("api")
-    service = Service(Settings(), host)
+    service = Service(Settings(), address if port else None)
+    listen: dict[str, Any] = {"host": address, "port": int(port)} if port else {"uds": address}
 
     class Server(uvicorn.Server):
         def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -28,8 +30,7 @@ def main(host: str, port: int) -> None:
 
     config = uvicorn.Config(
         create_app(service),
-        host=host,
-        port=port,
+        **listen,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -37,10 +38,10 @@ def main(host: str, port: int) -> None:
         timeout_graceful_shutdown=3,
     )
     gc.freeze()  # Spares the collector a scan of start-up's objects during large replies.
-    log.info("Starting on %s port %d", host, port)
+    log.info("Starting on %s", f"{address} port {port}" if port else address)
     Server(config).run()
 
 
 if __name__ == "__main__":
     with explained_exit(), suppress(KeyboardInterrupt):
-        main(sys.argv[1], int(sys.argv[2]))
+        main(*sys.argv[1:])

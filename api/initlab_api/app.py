@@ -15,6 +15,7 @@ from initlab_api.page import routes as page
 from initlab_api.routes import (
     analyses,
     catalogues,
+    code,
     comparisons,
     events,
     experiments,
@@ -38,6 +39,7 @@ _PROTECTED = [
     exports.router,
     analyses.router,
     files.router,
+    code.router,
     catalogues.router,
     metrics.router,
 ]

@@ -22,9 +22,11 @@ def is_loopback(host: str) -> bool:
 
 
 class Service:
-    def __init__(self, settings: Settings, host: str) -> None:
+    def __init__(self, settings: Settings, host: str | None) -> None:
+        """With no host it is private to one `initlab run`."""
         self.settings = settings
-        self.may_be_open = is_loopback(host) and not settings.require_tokens
+        self._is_private = host is None
+        self.may_be_open = (host is None or is_loopback(host)) and not settings.require_tokens
         """Whether a request without a token can ever be served."""
         self.database = Database(settings)
         with self.database.read() as db:
@@ -43,7 +45,8 @@ class Service:
         lease = self.settings.lease_seconds
         LeaseWatch(self.database, lease).start(self.stopping)
         auto_seeds.start(self.database, self.stopping)
-        repeat(self._clean_up, min(lease, 60), self.stopping)
+        if not self._is_private:  # A run's shell may lack the service's retention settings.
+            repeat(self._clean_up, min(lease, 60), self.stopping)
 
     def _clean_up(self) -> None:
         with self.database.write() as db:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 from pydantic import BaseModel, ValidationError
 
-from initlab import references, requests, terminal, waiting
+from initlab import own_code, references, requests, terminal, waiting
 from initlab.aliases import Json
 from initlab.comparison import Comparison
 from initlab.connection import Connection
@@ -17,6 +17,7 @@ from initlab.figures import Figure
 from initlab.references import COLLECTIONS, Reference, WorkKind
 from initlab_shared.schemas import rows
 from initlab_shared.schemas.catalogue import CatalogueEntry
+from initlab_shared.schemas.code import Code
 from initlab_shared.schemas.experiments import (
     Experiment,
     ExperimentSummary,
@@ -69,7 +70,10 @@ class Client:
         self._connection.close()
 
     def submit(self, request: Request = None, /, **overrides: Any) -> Submitted:
-        """Queue what a mapping, a YAML or JSON file, or the keywords describe. It does not wait."""
+        """Queue what a mapping, a YAML or JSON file, or the keywords describe. It does not wait.
+
+        A network or an initializer may be `"idea.py::mine"`, or the function itself.
+        """
         kind, body = _compose(request, overrides)
         reply = self._connection.send("POST", COLLECTIONS[kind], body)
         return _typed(_SUBMITTED[kind], reply)
@@ -83,7 +87,7 @@ class Client:
     def extend(self, experiment: Target, /, **additions: Any) -> SubmittedExperiment:
         """Add `seeds` or `initializers` to an experiment."""
         path = f"{_experiment(experiment).path}/extend"
-        body = requests.extension(_dotted(additions))
+        body = own_code.published(requests.extension(_dotted(additions)))
         return _typed(SubmittedExperiment, self._connection.send("POST", path, body))
 
     def upload(self, weights: File) -> int:
@@ -170,6 +174,14 @@ class Client:
         path = self._find(target).file_path(name, format)
         return b"".join(self._connection.chunks(path, _query(options))).decode()
 
+    def source(self, job: Job | int) -> dict[str, Code]:
+        """The code of a job's own `network` and `initializer`. Built-in ones are left out."""
+        spec = self._connection.get(Reference("job", self._find(job).id).path)["spec"]
+        return {
+            part: _typed(Code, self._connection.get(references.code(digest)))
+            for part, digest in references.code_digests(spec).items()
+        }
+
     def save_weights(self, job: Job | int, target: File) -> None:
         """A job's final weights, as a safetensors file."""
         self._connection.save(self._find(job).weights, Path(target))
@@ -232,5 +244,7 @@ def _dotted(keywords: Json) -> Json:
 
 
 def _compose(request: Request, overrides: Json) -> tuple[WorkKind, Json]:
-    given = requests.read(Path(request)) if isinstance(request, str | PathLike) else request
-    return requests.compose(given or {}, _dotted(overrides))
+    if isinstance(request, str | PathLike):
+        request = own_code.relative_to(requests.read(Path(request)), Path(request))
+    kind, body = requests.compose(request or {}, _dotted(overrides))
+    return kind, own_code.published(body)

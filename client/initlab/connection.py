@@ -26,10 +26,15 @@ class Connection:
     """While the service is down, a call is retried for `patience` seconds."""
 
     def __init__(
-        self, url: str | None = None, token: str | None = None, patience: float = 30
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        patience: float = 30,
+        socket: Path | None = None,
     ) -> None:
         address = _address(url or os.environ.get("INITLAB_URL") or DEFAULT_URL)
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self.is_private = socket is not None
         self._patience = patience
         self._has_answered = False
         self._http = httpx2.Client(
@@ -37,6 +42,7 @@ class Connection:
             headers=_authorization(os.environ.get("INITLAB_TOKEN", "") if token is None else token),
             timeout=httpx2.Timeout(120, connect=5),
             mounts=_NO_PROXY,
+            transport=httpx2.HTTPTransport(uds=str(socket)) if socket else None,
         )
 
     def close(self) -> None:

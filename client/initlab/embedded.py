@@ -1,6 +1,8 @@
 """The whole service on one machine: migrations, an API and workers, as child processes."""
 
+import json
 import os
+import select
 import shutil
 import signal
 import socket
@@ -9,34 +11,55 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import IO
+from pathlib import Path
+from typing import IO, Any
 
+from initlab.aliases import Json
 from initlab.child import GRACE_SECONDS
 from initlab.errors import Unavailable
 
 PYTHON = (sys.executable, "-P")
 """Without -P, a folder named like a package where the command is run would shadow it."""
 
+Address = tuple[str, int] | Path
+"""A host and a port, of which 0 is any free one. Or a Unix socket, for a private service."""
+
 
 class Embedded:
+    """A private service expires no files, and its workers take no work until `assign`."""
+
     def __init__(self, environment: Mapping[str, str], log: IO[bytes] | None) -> None:
         self._environment, self._log = dict(environment), log
         self._children: dict[subprocess.Popen[bytes], str] = {}
-        self.url = ""
+        self._controls: list[socket.socket] = []
+        self.url = "http://localhost"
+        self.workers: list[Json] = []
+        """The profiles of its own workers."""
 
-    def start(self, host: str, port: int) -> None:
-        """Returns once the API answers. Port 0 is any free one."""
-        address = _free_address(host, port)
+    def start(self, address: Address) -> None:
+        """Returns once the API answers and every worker has registered."""
+        listen: tuple[str, ...] = (str(address),)
+        if not isinstance(address, Path):
+            host, address = address[0], _free_address(*address)
+            listen = host, str(address[1])
+            local = f"[{address[0]}]" if ":" in address[0] else address[0]
+            self.url = f"http://{local}:{address[1]}"
         if self._spawn("migration", "initlab_migrations").wait():
             raise Unavailable("The database could not be brought up to date.")
         self.stop()
-        self._spawn("API", "initlab_api", host, str(address[1]))
+        self._spawn("API", "initlab_api", *listen)
         for extra in worker_environments(self._environment):
-            self._spawn("worker", "initlab_worker", **extra)
+            self._start_worker(extra, "private" if isinstance(address, Path) else "shared")
         while not _accepts(address):
             self.require_alive()
             time.sleep(0.05)
-        self.url = f"http://{f'[{address[0]}]' if ':' in address[0] else address[0]}:{address[1]}"
+        self.workers = [self._await_profile(control) for control in self._controls]
+
+    def assign(self, work: str) -> None:
+        """Give the private workers their one experiment or job, such as `e3`."""
+        for control in self._controls:
+            with suppress(ConnectionError):  # `require_alive` reports it.
+                control.sendall(f"{work}\n".encode())
 
     def require_alive(self) -> None:
         for child, role in self._children.items():
@@ -55,16 +78,36 @@ class Embedded:
             child.kill()  # A stopped or hung child does not see its pipe close.
             child.wait()
         self._children.clear()
+        while self._controls:
+            self._controls.pop().close()
 
-    def _spawn(self, role: str, *arguments: str, **extra: str) -> subprocess.Popen[bytes]:
+    def _start_worker(self, extra: Mapping[str, str], scope: str) -> None:
+        ours, theirs = socket.socketpair()
+        self._controls.append(ours)
+        with theirs:
+            arguments = "initlab_worker", str(theirs.fileno()), scope
+            self._spawn("worker", *arguments, extra=extra, pass_fds=[theirs.fileno()])
+
+    def _await_profile(self, control: socket.socket) -> Json:
+        line = b""
+        while not line.endswith(b"\n"):
+            self.require_alive()
+            if select.select([control], [], [], 0.05)[0]:
+                line += control.recv(1 << 16)
+        return dict(json.loads(line))
+
+    def _spawn(
+        self, role: str, *arguments: str, extra: Mapping[str, str] | None = None, **options: Any
+    ) -> subprocess.Popen[bytes]:
         child = subprocess.Popen(
             [*PYTHON, "-m", "initlab.child", *arguments],
             stdin=subprocess.PIPE,
-            stdout=self._log,
+            stdout=2,  # What users' code prints must not mix with a command's result.
             stderr=self._log,
-            env=self._environment | extra,
+            env={**self._environment, **(extra or {})},
             # The terminal's signals then reach only this process, which stops the children itself.
             start_new_session=True,
+            **options,
         )
         self._children[child] = role
         return child
@@ -72,7 +115,7 @@ class Embedded:
 
 @contextmanager
 def running(
-    host: str, port: int, environment: Mapping[str, str], log: IO[bytes] | None = None
+    address: Address, environment: Mapping[str, str], log: IO[bytes] | None = None
 ) -> Iterator[Embedded]:
     """The service, for as long as the block lasts. SIGTERM and SIGHUP end it as Ctrl-C does."""
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -81,7 +124,7 @@ def running(
     tokens = {"INITLAB_REQUIRE_TOKENS": environment.get("INITLAB_REQUIRE_TOKENS") or "false"}
     service = Embedded({**environment, **tokens}, log)
     try:
-        service.start(host, port)
+        service.start(address)
         yield service
     finally:
         service.stop()
@@ -119,7 +162,12 @@ def _free_address(host: str, port: int) -> tuple[str, int]:
     return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound, bound), port
 
 
-def _accepts(address: tuple[str, int]) -> bool:
-    with suppress(OSError), socket.create_connection(address, timeout=1):
+def _accepts(address: Address) -> bool:
+    with suppress(OSError):
+        if isinstance(address, Path):
+            with socket.socket(socket.AF_UNIX) as probe:
+                probe.connect(str(address))
+        else:
+            socket.create_connection(address, timeout=1).close()
         return True
     return False

@@ -78,6 +78,16 @@ def comparison(of: Reference | None) -> str:
     return f"{of.path}/comparison" if of else "/v1/comparisons"
 
 
+def code(digest: str) -> str:
+    return f"/v1/code/{quote(digest, safe='')}"
+
+
+def code_digests(spec: Json) -> dict[str, str]:
+    """The digest of each part of a job's spec that is the user's own code."""
+    parts = {part: spec[part].get("code_digest") for part in ("network", "initializer")}
+    return {part: digest for part, digest in parts.items() if digest}
+
+
 def rows(table: str, format: str) -> str:
     return f"/v1/exports/{_file(table, format)}"
 

@@ -1,5 +1,6 @@
 """Putting a request together from a file and overrides. The service alone checks its values."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -134,6 +135,13 @@ def parse_request(file: IO[bytes], where: str) -> Json:
     if not isinstance(request, dict):
         raise Invalid(f"{where} must hold one request, with fields such as `network: resnet32`.")
     return request
+
+
+def parse_options(text: str, where: str) -> Json:
+    """`:alpha=2,layers=conv`, or `(alpha=2, layers=conv)` as arms are labelled."""
+    listed = text[1:-1] if text.startswith("(") else text[1:]
+    options = re.sub(r"(^|,)(\s*\w+)\s*=", r"\1\2: ", listed)
+    return dict(parse_value(f"{{{options}}}", where))
 
 
 def parse_value(text: bytes | str, where: str) -> Any:

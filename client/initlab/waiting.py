@@ -9,6 +9,7 @@ from initlab.connection import Connection
 from initlab.errors import Unavailable, WaitTimeout
 from initlab.references import Reference
 
+NO_WORKER = "No worker can run"
 _MAX_OUTAGE_SECONDS = 600
 
 
@@ -75,4 +76,16 @@ def why_waiting(connection: Connection, reference: Reference, view: Json) -> str
 
 def _describe(connection: Connection, reference: Reference, view: Json) -> Update:
     fraction = view["progress"]["fraction"] if reference.kind == "experiment" else view["progress"]
-    return Update(fraction, summary(reference, view), why_waiting(connection, reference, view))
+    note = why_waiting(connection, reference, view)
+    if not note.startswith(NO_WORKER) and reference.kind == "experiment":
+        note = _first_failure(connection, view) or note
+    return Update(fraction, summary(reference, view), note)
+
+
+def _first_failure(connection: Connection, experiment: Json) -> str:
+    """Its other jobs may take hours, and a mistake in the user's code should not wait for them."""
+    if not experiment["progress"]["failed"] or experiment["state"] not in ("queued", "running"):
+        return ""
+    first = {"experiment": experiment["id"], "state": "failed", "sort": "id", "limit": 1}
+    jobs = connection.get("/v1/jobs", first, retry=False)["items"]
+    return next((f"Job {job['id']}: {' '.join(job['error'].split())}" for job in jobs), "")

@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     artifacts: str = Field(
         default_factory=lambda known: str(known["home"] / "artifacts"), repr=False
     )
+    plugins: Folder = Field(default_factory=lambda known: known["home"] / "plugins")
     data_dir: Folder = Field(default_factory=lambda known: known["home"] / "data")
     data_url: str = Field(
         default="https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz", repr=False

@@ -51,8 +51,8 @@ def published(services):
     return {(name, port["host_ip"], port["published"]) for name, port in ports}
 
 
-def artifacts(service):
-    return next(each["source"] for each in service["volumes"] if each["target"] == "/srv/artifacts")
+def mounted(service, target):
+    return next(each["source"] for each in service["volumes"] if each["target"] == target)
 
 
 @pytest.mark.parametrize(
@@ -76,17 +76,20 @@ def test_one_machine_publishes_only_the_api(config):
 
 
 def test_a_node_reaches_what_the_override_opens(config):
-    head = config(HEAD, CLUSTER)
+    cluster = CLUSTER | {"PLUGINS_DIR": "/mnt/code"}
+    head = config(HEAD, cluster)
     assert published(head) - published(config(ONE_MACHINE, PASSWORDS)) == {
         ("postgres", "127.0.0.9", "5432"),
         ("redis", "127.0.0.9", "6379"),
     }
-    (node,) = config(NODE, CLUSTER | {"NODE_NAME": "a", "GPU": "3"}).values()
+    (node,) = config(NODE, cluster | {"NODE_NAME": "a", "GPU": "3"}).values()
     for name in ("INITLAB_DATABASE_URL", "INITLAB_BROKER_URL"):
         inside = head["api"]["environment"][name]
         assert node["environment"][name] == re.sub("@[a-z]+:", "@127.0.0.9:", inside)
     sharing = (node, head["api"], head["cpu-worker"], head["gpu-worker"])
-    assert set(map(artifacts, sharing)) == {"/mnt/initlab"}
+    assert {mounted(each, "/srv/artifacts") for each in sharing} == {"/mnt/initlab"}
+    code = {mounted(each, each["environment"]["INITLAB_PLUGINS"]) for each in sharing}
+    assert code == {"/mnt/code"}
     assert node["deploy"]["resources"]["reservations"]["devices"][0]["device_ids"] == ["3"]
     assert (node["hostname"], node.get("profiles")) == ("a-gpu3", None)
 
@@ -110,6 +113,7 @@ class Local:
         self.api_port, redis_port = free_port(), free_port()
         text = json.dumps(services).replace("postgres:5432/initlab", database_url.split("@")[1])
         text = text.replace("redis:6379", f"127.0.0.1:{redis_port}").replace("0.0.0.0", "127.0.0.1")
+        text = text.replace("/srv/plugins", str(folder / "plugins"))
         self.services = json.loads(re.sub(r'(?<=[":])8000(?=["/])', str(self.api_port), text))
         redis = self.services["redis"]
         redis["command"] += ["--bind", "127.0.0.1", "--port", redis_port]

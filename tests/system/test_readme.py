@@ -35,7 +35,7 @@ def run(stack, language, code):
 
 def test_the_readmes_requests_run(tmp_path, data_dir):
     curl, command, client, full_size, reading = (
-        block for block in blocks(README) if not block[1].startswith("make")
+        block for block in blocks(README.partition("\n## ")[2])
     )
     with Stack(tmp_path) as stack:
         worker = stack.start_api().start_worker()

@@ -12,6 +12,7 @@ import pytest
 
 import initlab
 from initlab import embedded
+from initlab_shared.store import workers
 from tests.support.processes import Child, free_port, until
 from tests.support.stack import TINY
 
@@ -59,6 +60,8 @@ def test_it_trains_on_given_servers_and_kill_9_leaves_nothing(serve, stack, tmp_
     urls = {f"INITLAB_{n.upper()}": stack.values[n] for n in ("database_url", "broker_url")}
     service = serve(**urls)
     client = initlab.Client(service.url)
+    with stack.database.read() as db:
+        assert len(workers.live(db)) == 1
     assert client.wait(client.submit(TINY), timeout=120).state == "succeeded"
     assert not (tmp_path / "home" / "initlab.db").exists()
     family = service.children()
@@ -83,7 +86,7 @@ def test_a_signal_ends_it_cleanly(serve, number):
 def test_it_ends_when_a_child_dies(serve):
     service = serve()
     family = service.children()
-    next(child for child in family if child.cmdline()[-1] == "initlab_worker").kill()
+    next(child for child in family if "initlab_worker" in child.cmdline()).kill()
     assert service.process.wait(30) == 3
     assert "The worker ended with signal 9" in service.output()
     await_end(family)

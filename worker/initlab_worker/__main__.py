@@ -2,6 +2,8 @@
 
 import os
 import signal
+import socket
+import sys
 import threading
 from contextlib import suppress
 
@@ -15,10 +17,14 @@ _STOP_SECONDS = 8
 """Docker allows 10 s. Jobs not handed back by then are requeued when their leases expire."""
 
 
-def main() -> None:
+def main(control: str | None = None, scope: str = "shared") -> None:
+    """`serve` and `run` pass a socket's descriptor, and read the worker's profile from it.
+
+    A worker whose scope is `private` then reads from it the one experiment or job to serve.
+    """
     configure_logging("worker")
     settings = Settings()
-    worker = Worker(settings)
+    worker = Worker(settings, private=scope == "private")
     app = broker.celery_app(settings, consumer=True)
 
     @app.task(name=broker.TASK)  # type: ignore[untyped-decorator]
@@ -42,9 +48,18 @@ def main() -> None:
     worker.start()
     consuming = threading.Thread(target=consumer.start, name="celery", daemon=True)
     consuming.start()
+    if control:
+        threading.Thread(target=_report, args=(worker, int(control)), daemon=True).start()
     while consuming.is_alive() and not signalled:
         consuming.join(0.2)
     _exit(worker, status=0 if signalled else 1)
+
+
+def _report(worker: Worker, descriptor: int) -> None:
+    with suppress(OSError), socket.socket(fileno=descriptor) as parent:
+        parent.sendall(f"{worker.profile().model_dump_json()}\n".encode())
+        if work := parent.makefile().readline().strip():
+            worker.assign(work)
 
 
 def _exit(worker: Worker, status: int) -> None:
@@ -61,4 +76,4 @@ def _exit(worker: Worker, status: int) -> None:
 
 if __name__ == "__main__":
     with explained_exit(), suppress(KeyboardInterrupt):
-        main()
+        main(*sys.argv[1:])

@@ -11,10 +11,13 @@ from initlab.cli.common import Exit, fail
 from initlab.errors import InitlabError
 
 _SECTIONS = {
-    "Run": [submitting.submit, submitting.analyze, submitting.watch, submitting.extend],
+    "Run": [
+        *(submitting.run, submitting.submit, submitting.analyze),
+        *(submitting.watch, submitting.extend),
+    ],
     "Read": [
         *(reading.compare, reading.show, reading.jobs, reading.experiments, exporting.export),
-        *(reading.networks, reading.initializers, reading.workers),
+        *(reading.source, reading.networks, reading.initializers, reading.workers),
     ],
     "Change": [changing.cancel, submitting.retry, changing.edit, changing.delete],
     "Host": [

@@ -43,6 +43,13 @@ def say(text: str = "", **style: Any) -> None:
     click.secho(plain(text), **style)
 
 
+def say_error(text: str, **style: Any) -> None:
+    """A job's error, whose traceback takes several lines. They are indented, to forge none."""
+    first, *others = text.split("\n")
+    for line in (first, *(f"  {each}" for each in others)):
+        say(line, **style)
+
+
 def remark(text: str) -> None:
     """On standard error, which leaves standard output to the result."""
     click.echo(plain(text), err=True)

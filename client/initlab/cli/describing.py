@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from initlab import references, terminal, verdicts
 from initlab.aliases import Json
-from initlab.cli.common import print_json, say
+from initlab.cli.common import print_json, say, say_error
 from initlab.references import Reference
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def show(connection: "Connection", reference: Reference, view: Json, as_json: bo
     name = f" ({view['name']})" if view["name"] else ""
     say(f"{reference}{name}: {waiting.summary(reference, view)}", bold=True)
     for line in filter(None, (waiting.why_waiting(connection, reference, view), view.get("error"))):
-        say(line)
+        say_error(line)
     _print_fields({"owner": view["owner"], "tags": ", ".join(view["tags"]), "notes": view["notes"]})
     if reference.kind == "experiment":
         return _experiment(connection, view)
@@ -95,9 +95,12 @@ def _job(view: Json, epochs: Json) -> None:
 
 
 def _experiment(connection: "Connection", view: Json) -> None:
-    _print_fields({"page": f"{connection.url}/experiments/{view['id']}"})
+    page = f"/experiments/{view['id']}"
+    where = f"{page} of `initlab serve`" if connection.is_private else connection.url + page
+    _print_fields({"page": where})
     if view["progress"]["failed"]:
-        for job in connection.search("/v1/jobs", {"experiment": view["id"], "state": "failed"}, 3):
-            say(f"Job {job['id']} failed: {job['error']}", fg="red")
+        failed = connection.search("/v1/jobs", {"experiment": view["id"], "state": "failed"}, 100)
+        for error, job_id in list({job["error"]: job["id"] for job in failed}.items())[:3]:
+            say_error(f"Job {job_id} failed: {error}", fg="red")
     say()
     comparison(view["comparison"])

@@ -39,9 +39,10 @@ def _cost(plan: Json, prefix: str) -> str:
     return f"{jobs} jobs: {new} to run, {jobs - new} reused.{estimate}"
 
 
-def queue(
-    connection: "Connection", kind: WorkKind, path: str, body: Json | None, options: WaitOptions
-) -> None:
+def submit(
+    connection: "Connection", kind: WorkKind, path: str, body: Json | None
+) -> tuple[Reference, Json]:
+    """Send the request, and say what was queued and what is reused."""
     reply = connection.send("POST", path, body)
     reference = Reference(kind, reply["id"])
     if kind == "experiment":
@@ -53,6 +54,13 @@ def queue(
             )
     elif reply["reused"]:
         remark(f"{reference} is identical, so it is reused. --force runs it again.")
+    return reference, reply
+
+
+def queue(
+    connection: "Connection", kind: WorkKind, path: str, body: Json | None, options: WaitOptions
+) -> None:
+    reference, reply = submit(connection, kind, path, body)
     if options.wait:
         finish(connection, reference, options)
     elif options.as_json:
@@ -71,10 +79,10 @@ def finish(connection: "Connection", reference: Reference, options: WaitOptions)
         remark(f"{reference} keeps running. `initlab cancel {reference.short}` stops it.")
         raise
     describing.show(connection, reference, view, options.as_json)
-    require_result(reference, view)
+    require_result(reference, view, f"`initlab retry {reference.short}`")
 
 
-def require_result(reference: Reference, view: Json) -> None:
+def require_result(reference: Reference, view: Json, retry: str) -> None:
     """A run that diverged has a result, and so is no failure."""
     if reference.kind == "experiment":
         missing = view["progress"]["failed"] + view["progress"]["cancelled"]
@@ -83,4 +91,4 @@ def require_result(reference: Reference, view: Json) -> None:
     if missing or view["state"] == "cancelled":
         what = f"has no result for {missing} of its jobs" if "job_ids" in view else "has no result"
         what = what if missing else "was cancelled"
-        fail(f"{reference} {what}. `initlab retry {reference.short}` runs it again.", Exit.FAILED)
+        fail(f"{reference} {what}. {retry} runs it again.", Exit.FAILED)

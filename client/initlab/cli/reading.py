@@ -69,6 +69,30 @@ def show(id: str, layers: str | None, as_json: bool) -> None:
 
 
 @click.command()
+@click.argument("what", metavar="JOB | DIGEST")
+@json_option
+def source(what: str, as_json: bool) -> None:
+    """Print the code of a job's own network and initializer."""
+    connection, digests = connect(), [what]
+    if len(what) < 16:
+        job = references.Reference("job", references.find(connection, what).id)
+        if what[0] in "eE":
+            raise Invalid(f"Give one of its jobs, from `initlab jobs experiment={job.id}`.")
+        digests = list(references.code_digests(connection.get(job.path)["spec"]).values())
+        if not digests:
+            raise Invalid(f"{job} has no code_digest: it is built in, or initlab 0.1.0 stored it.")
+    found = [connection.get(references.code(digest)) for digest in digests]
+    if as_json:
+        return print_json(found)
+    for code in found:
+        for path, text in code["files"].items():
+            say(f"# {path}, of {code['name']}@{code['digest']}", bold=True)
+            for line in text.removesuffix("\n").split("\n"):
+                click.echo("\t".join(map(terminal.plain, line.split("\t"))))
+    return None
+
+
+@click.command()
 @_filters
 @click.option("--sort", help="A filter's name. A leading - sorts in descending order.")
 @click.option("--analyses", is_flag=True, help="List analyses instead.")

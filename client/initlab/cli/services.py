@@ -1,6 +1,7 @@
 """Starting the service's processes."""
 
 import os
+import shlex
 import time
 from contextlib import closing, suppress
 from typing import NoReturn
@@ -27,7 +28,7 @@ def serve(host: str, port: int) -> None:
     """
     from initlab import embedded
 
-    with suppress(KeyboardInterrupt), embedded.running(host, port, os.environ) as service:
+    with suppress(KeyboardInterrupt), embedded.running((host, port), os.environ) as service:
         say(f"initlab is at {service.url}", bold=True)
         remark("Its results page is there, and its API's docs at /docs. Ctrl-C stops it.")
         _print_access_hints(service.url)
@@ -59,9 +60,13 @@ def migrate() -> None:
 def _print_access_hints(url: str) -> None:
     """Print the address and token advice that other commands need to reach this service."""
     from initlab.connection import DEFAULT_URL, Connection
+    from initlab_shared.settings import Settings
 
     if url != DEFAULT_URL:
         remark(f"For other commands: export INITLAB_URL={url}")
+    if os.environ.get("INITLAB_HOME") or os.environ.get("INITLAB_PLUGINS"):
+        folder = shlex.quote(str(Settings().plugins))
+        remark(f"To submit your own code: export INITLAB_PLUGINS={folder}")
     try:
         with closing(Connection(url, token="", patience=0)) as anonymous:
             anonymous.get("/v1/me")

@@ -7,12 +7,13 @@ from typing import Any
 from initlab_shared.comparison.runs import Group, Run
 from initlab_shared.schemas.comparisons import GroupHeading
 from initlab_shared.specs.identity import group_key
-from initlab_shared.specs.options import assignments
+from initlab_shared.specs.labels import told_apart
+from initlab_shared.specs.options import assignments, code_digest
 
 
 def headings(groups: Sequence[Group], without: Container[str] = ()) -> list[GroupHeading]:
     """Each is labelled by its network, and by the values that vary among that network's groups."""
-    networks = [group.spec.network.label for group in groups]
+    networks = told_apart([(g.spec.network.label, code_digest(g.spec.network)) for g in groups])
     settings = [_settings(group) for group in groups]
     seen: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     for network, values in zip(networks, settings, strict=True):

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, Select, select
 
 from initlab_shared import limits
+from initlab_shared.comparison.code_versions import by_version, on_first_code
 from initlab_shared.comparison.runs import Arm, Run, Selection, grouped
 from initlab_shared.errors import Invalid, NotFound
 from initlab_shared.schemas.results import ACTIVE, Finding
 from initlab_shared.specs.jobs import JobSpec
+from initlab_shared.specs.options import code_digest
+from initlab_shared.specs.plugins import PLUGIN_KINDS
 from initlab_shared.specs.stored import read_spec
 from initlab_shared.store.db import tables
 from initlab_shared.store.db.dialects import among
@@ -48,12 +51,12 @@ def of_experiment(db: Connection, experiment_id: int, chosen: JobFilter | None =
     rows = db.execute(
         query.where(queries.cells_of(experiment_id), planned_arms).order_by(requests.c.id)
     ).all()
-    groups = grouped(_arms(rows))
+    groups = grouped(on_first_code(_arms(rows)))
     planned = [group.spec for group in groups]
     if chosen is None:
         return Selection(groups, experiment, planned)
     matching = set(db.scalars(select(jobs.c.id).where(chosen.where(db))))
-    groups = grouped(_arms([row for row in rows if row.id in matching]))
+    groups = grouped(on_first_code(_arms([row for row in rows if row.id in matching])))
     return Selection(groups, experiment, planned, _bias_notes(db, chosen))
 
 
@@ -68,7 +71,7 @@ def of_jobs(db: Connection, chosen: JobFilter) -> Selection:
         raise Invalid(f"More than {limit} jobs match, which is past the limit. Narrow the filter.")
     # Anyone may queue a seed and cancel it, which must not take away everyone's verdict.
     rows = [row for row in matching if row.state != "cancelled"]
-    groups = grouped(_arms(rows))
+    groups = grouped(by_version(_arms(rows)))
     notes = _bias_notes(db, chosen)
     if cancelled := len(matching) - len(rows):
         notes.append(f"Jobs left out because they were cancelled: {cancelled}.")
@@ -129,7 +132,7 @@ def _arms(rows: Rows) -> list[Arm]:
     arms: dict[tuple[str, str], Arm] = {}
     for row in rows:
         if (key := (row.arm, row.label)) not in arms:
-            arms[key] = Arm(row.label, read_spec(JobSpec, row.spec), [])
+            arms[key] = Arm(row.label, _spec_of(row), [])
         provenance = row.provenance or {}
         environment = {
             "precisions": row.precision,
@@ -137,8 +140,6 @@ def _arms(rows: Rows) -> list[Arm]:
             "code versions": provenance.get("code_version"),
             "PyTorch versions": provenance.get("torch_version"),
             "numerics versions": row.numerics,
-            "versions of the network's plug-in": row.network_plugin,
-            f"versions of the plug-in {arms[key].spec.initializer.name}": row.initializer_plugin,
         }
         # An unfinished job from 0.1.0 will start again, and replace the epochs that it has.
         epoch = None if row.lacks_averaged and row.state in ACTIVE else row.epoch
@@ -146,3 +147,14 @@ def _arms(rows: Rows) -> list[Arm]:
         run = Run(row.id, row.seed, row.state, epoch, environment, findings, row.lacks_averaged)
         arms[key].runs.append(run)
     return list(arms.values())
+
+
+def _spec_of(row: Row[*tuple[Any, ...]]) -> JobSpec:
+    """0.1.0 recorded a plug-in's `name==version`, so that version stands for its digest."""
+    spec = read_spec(JobSpec, row.spec)
+    for kind in PLUGIN_KINDS:
+        part, requirement = getattr(spec, kind), getattr(row, f"{kind}_plugin")
+        if requirement and not code_digest(part):
+            versioned = part.model_copy(update={"code_digest": requirement.partition("==")[2]})
+            spec = spec.model_copy(update={kind: versioned})
+    return spec

@@ -66,6 +66,6 @@ def entries(kind: PluginKind, plugins: Iterable[Plugin] = ()) -> list[CatalogueE
     found = {entry.name: entry for entry in _built_in(kind)}
     for plugin in plugins:
         if plugin.kind == kind and plugin.name not in found:
-            described = plugin.model_dump(exclude={"kind", "version"})
+            described = plugin.model_dump(exclude={"kind", "version", "plain", "code_digest"})
             found[plugin.name] = CatalogueEntry(**described, plugin_version=plugin.version)
     return list(found.values())

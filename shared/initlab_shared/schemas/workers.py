@@ -35,8 +35,12 @@ class Profile(Record):
     lacks: dict[str, str] = {}  # noqa: RUF012
     """Datasets that it cannot get, each with the reason. It leaves their jobs to others."""
 
+    only: str | None = None
+    """Set for a worker of `initlab run`: the one experiment (`e3`) or job (`12`) that it serves."""
+
     def provides(self, kind: PluginKind) -> list[str]:
-        return [plugin.requirement for plugin in self.plugins if plugin.kind == kind]
+        plugins = [plugin for plugin in self.plugins if plugin.kind == kind]
+        return [need for p in plugins for need in (p.requirement, p.versioned) if need]
 
 
 class Worker(Profile):

@@ -20,6 +20,7 @@ from pydantic_core import PydanticCustomError
 
 from initlab_shared import limits
 from initlab_shared.errors import unknown
+from initlab_shared.user_code.bundle import DIGEST
 
 
 def refuse(path: str, message: str) -> NoReturn:
@@ -96,6 +97,11 @@ def _storable(text: str) -> str:
 
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.\- ]+$", max_length=64)]
+PluginName = Annotated[
+    str, Field(pattern=r"^([A-Za-z0-9_.\- ]{1,64}|[^\x00-\x1f]+::[^\x00-\x20:]+)$", max_length=200)
+]
+"""A `Name`, or a function in a file, such as `idea.py::mine`."""
+CodeDigest = Annotated[str, Field(pattern=f"^{DIGEST}$")]
 Title = Annotated[str, Field(max_length=200), AfterValidator(_storable)]
 Notes = Annotated[str, Field(max_length=20_000), AfterValidator(_storable)]
 Tag = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_storable)]

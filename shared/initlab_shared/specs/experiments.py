@@ -23,12 +23,13 @@ from pydantic.fields import FieldInfo
 
 from initlab_shared import limits
 from initlab_shared.errors import Invalid
-from initlab_shared.specs.base import ALL_FIELDS, Name, Seed, Spec, Title, refuse
+from initlab_shared.specs.base import ALL_FIELDS, Name, PluginName, Seed, Spec, Title, refuse
 from initlab_shared.specs.initializers import Initializer, InitializerOptions
 from initlab_shared.specs.jobs import Conditions, Edit, JobSpec, Personal
-from initlab_shared.specs.labels import arm_label, choose_baseline
+from initlab_shared.specs.labels import arm_label, choose_baseline, told_apart
 from initlab_shared.specs.networks import Network
-from initlab_shared.specs.plugins import Plugin, complete
+from initlab_shared.specs.options import OptionsT, code_digest
+from initlab_shared.specs.plugins import Plugin, complete, for_job
 from initlab_shared.specs.questions import Question
 from initlab_shared.specs.recipes import Overrides, Preset, Recipe, RecipeOverrides
 
@@ -46,7 +47,7 @@ class LabelledInitializer(Spec):
 
     model_config = ConfigDict(extra="allow")
 
-    name: Name
+    name: PluginName
     """The initializer's name in `GET /v1/initializers`."""
     label: Label | None = None
     """By default the name with any options that are not at their default."""
@@ -195,20 +196,31 @@ class Grid(Conditions):
     def labels(self) -> list[str]:
         return [str(arm.label) for arm in self.initializers]
 
-    def labelled(self, plugins: Sequence[Plugin]) -> Self:
-        """With its plug-ins checked and a label on every arm. Raises `Invalid`."""
+    def labelled(self, plugins: Sequence[Plugin], old_arms: int = 0) -> Self:
+        """With a label on every arm, and each plug-in checked and tied to its present code.
+
+        An extension's networks, and its first `old_arms`, stay as they are. Raises `Invalid`.
+        """
+        networks = []
         for position, network in enumerate(self.networks):
             with at_position(position):
-                complete("network", network, plugins)
-        arms: dict[str, Arm] = {}
+                _, plugin = complete("network", network, plugins)
+            networks.append(network if old_arms else _pinned(network, plugin))
+        initializers, defaults = [], []
         for position, arm in enumerate(self.initializers):
             with at_position(position):
-                _, plugin = complete("initializer", arm.initializer.for_network(None), plugins)
-                default = arm_label(arm.initializer, self.networks, plugin)
-                if (label := arm.label or default[:200]) in arms:
-                    raise Invalid(repeated("This label"), field="initializer")
-            arms[label] = Arm(label, arm.initializer)
-        return self.model_copy(update={"initializers": [*arms.values()]})
+                _, plugin = for_job(arm.initializer, None, plugins)
+            options = arm.initializer if position < old_arms else _pinned(arm.initializer, plugin)
+            initializers.append(options)
+            defaults.append((arm_label(options, networks, plugin)[:200], code_digest(options)))
+        arms: dict[str, Arm] = {}
+        for position, default in enumerate(told_apart(defaults)):
+            if (label := self.initializers[position].label or default) in arms:
+                raise Invalid(repeated("This label"), field=f"initializers.{position}")
+            arms[label] = Arm(label, initializers[position])
+        grid = self.model_copy(update={"networks": networks, "initializers": [*arms.values()]})
+        vars(grid).pop("specs", None)
+        return grid
 
     def choose_baseline(self, asked: str | None) -> str:
         names = [arm.initializer.name for arm in self.initializers]
@@ -264,6 +276,10 @@ class Grid(Conditions):
         _refuse_repeats("initializers.", options, "This initializer")
         _ = self.specs
         return self
+
+
+def _pinned(options: OptionsT, plugin: Plugin | None) -> OptionsT:
+    return options.model_copy(update={"code_digest": plugin.code_digest}) if plugin else options
 
 
 def grid_field(field: str, network: int, arm: int) -> str:

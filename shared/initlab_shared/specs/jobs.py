@@ -16,7 +16,7 @@ from initlab_shared.specs.base import (
     refuse,
 )
 from initlab_shared.specs.datasets import CLASSES, Dataset, DatasetOrName
-from initlab_shared.specs.initializers import Initializer, InitializerOptions
+from initlab_shared.specs.initializers import Initializer, InitializerOptions, PluginInitializer
 from initlab_shared.specs.networks import Network
 from initlab_shared.specs.recipes import Recipe, RecipeOrPreset, RecipeOverrides
 
@@ -54,6 +54,10 @@ class JobSpec(JobSetup):
     @field_validator("initializer")
     @classmethod
     def _fill_in(cls, initializer: InitializerOptions, info: ValidationInfo) -> InitializerOptions:
+        if isinstance(
+            initializer, PluginInitializer
+        ):  # Its form is known only when it is resolved.
+            return initializer
         return initializer.for_network(info.data.get("network"))
 
     def checked(self) -> Self:

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from initlab_shared.specs.base import ALL_FIELDS, one_of, refuse
 from initlab_shared.specs.datasets import CLASSES
-from initlab_shared.specs.options import Options, by_name
+from initlab_shared.specs.options import Options, PluginOptions, by_name
 
 CHANNELS = 3
 SIDE = 32
@@ -75,8 +75,8 @@ class NetworkOptions(Options):
         return None
 
 
-class PluginNetwork(NetworkOptions):
-    """A network that a worker's plug-in provides, with its options."""
+class PluginNetwork(PluginOptions, NetworkOptions):
+    """A user's own network, with its options."""
 
     model_config = ConfigDict(extra="allow")
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar, get_args
 
 from pydantic import ConfigDict, field_validator
 
-from initlab_shared.specs.base import Name, Spec, refuse
+from initlab_shared.specs.base import CodeDigest, Name, PluginName, Spec, refuse
 
 
 def _describe_name(schema: dict[str, Any]) -> None:
@@ -41,7 +41,9 @@ class Options(Spec):
         changed = {
             option: value
             for option, value in sorted(self.model_dump(exclude_defaults=True).items())
-            if option != "name" and value is not None and value != defaults.get(option)
+            if option not in ("name", "code_digest")
+            and value is not None
+            and value != defaults.get(option)
         }
         return f"{self.name}({', '.join(assignments(changed))})" if changed else self.name
 
@@ -49,6 +51,19 @@ class Options(Spec):
         for option in options:
             if getattr(self, option) != type(self).model_fields[option].default:
                 refuse(option, f"{option} would have no effect, because {because}.")
+
+
+class PluginOptions(Options):
+    """What names a user's own network or initializer."""
+
+    name: PluginName
+    """The name in the catalogue, or `FILE::FUNCTION` for a function that the client has copied."""
+    code_digest: CodeDigest | None = None
+    """The digest of its source. For an installed plug-in, by default that of the newest worker."""
+
+
+def code_digest(options: Options) -> str | None:
+    return options.code_digest if isinstance(options, PluginOptions) else None
 
 
 def assignments(values: Mapping[str, Any]) -> list[str]:

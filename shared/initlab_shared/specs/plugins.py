@@ -1,16 +1,17 @@
-"""Plug-ins as workers advertise them, and the check of a spec against them."""
+"""The description of a user's network or initializer, and the check of a spec against them."""
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, get_args
 
 from initlab_shared import limits
 from initlab_shared.errors import Invalid, unknown
 from initlab_shared.specs.base import Spec
-from initlab_shared.specs.initializers import INITIALIZERS, InitializerOptions
+from initlab_shared.specs.initializers import INITIALIZERS, InitializerOptions, PluginInitializer
 from initlab_shared.specs.networks import NETWORKS, NetworkOptions
 from initlab_shared.specs.options import Options, OptionsT
+from initlab_shared.user_code.bundle import SEPARATOR
 
 PluginKind = Literal["network", "initializer"]
 PLUGIN_KINDS: tuple[PluginKind, ...] = get_args(PluginKind)
@@ -29,7 +30,7 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Plugin(Spec):
-    """A network or initializer from a package that is installed on a worker."""
+    """A network or initializer from a package on a worker, or from a user's file."""
 
     kind: PluginKind
     """What the plug-in adds."""
@@ -45,10 +46,24 @@ class Plugin(Spec):
     """Where it was published."""
     options: dict[str, Any]
     """JSON Schema of its options, with their defaults."""
+    plain: bool = False
+    """Whether its keyword parameters are its options. Such an initializer gets the whole model."""
+    code_digest: str | None = None
+    """The digest of its source and version. Workers of 0.1.0 gave none."""
 
     @property
-    def requirement(self) -> str:
-        """What a job records, and a worker must have to claim it."""
+    def requirement(self) -> str | None:
+        """What a worker must provide to claim its jobs.
+
+        Any version of an installed plug-in will do, since the plug-ins folder keeps the others.
+        """
+        if SEPARATOR in self.name:
+            return None
+        return self.name if self.code_digest else self.versioned
+
+    @property
+    def versioned(self) -> str:
+        """The requirement of a job that has no digest."""
         return f"{self.name}=={self.version}"
 
     def completed(self, options: dict[str, Any]) -> dict[str, Any]:
@@ -65,6 +80,17 @@ def complete(
     return options.model_validate(filled), plugin
 
 
+def for_job(
+    initializer: InitializerOptions, network: NetworkOptions | None, plugins: Sequence[Plugin]
+) -> tuple[InitializerOptions, Plugin | None]:
+    """As `complete`, with the network's `layers` and `bias` unless it gets the whole model."""
+    if isinstance(initializer, PluginInitializer):
+        plugin = _named("initializer", initializer.name, initializer.code_digest, plugins)
+        if plugin.plain:
+            return complete("initializer", initializer, [plugin])
+    return complete("initializer", initializer.for_network(network), plugins)
+
+
 def check_plugin(
     kind: PluginKind, given: dict[str, Any], known: Iterable[Plugin]
 ) -> tuple[Plugin, dict[str, Any]]:
@@ -73,16 +99,39 @@ def check_plugin(
     Equivalent requests give equal results, key order and the spelling of numbers included.
     Raises `Invalid`, with the field and the nearest valid name (built-in ones included).
     """
-    plugins = [plugin for plugin in known if plugin.kind == kind]
-    plugin = next((plugin for plugin in plugins if plugin.name == given["name"]), None)
-    if plugin is None:
-        names = [*BUILT_IN[kind], *(plugin.name for plugin in plugins)]
-        raise Invalid(unknown(kind, given["name"], names), field=f"{kind}.name")
-    options = {option: value for option, value in given.items() if option != "name"}
+    plugin = _named(kind, given["name"], given.get("code_digest"), known)
+    options = {key: value for key, value in given.items() if key not in ("name", "code_digest")}
+    if plugin.plain and kind == "initializer":
+        for option in ("layers", "bias", "zero_gamma"):
+            if options.pop(option, None):
+                message = f"{plugin.name} gets the whole model, and decides on {option} itself."
+                raise Invalid(message, field=f"{kind}.{option}")
     check_storable(options, kind)
     options = plugin.completed(options)
     _validate(options, plugin)
-    return plugin, {"name": plugin.name, **options}
+    return plugin, {"name": plugin.name, "code_digest": plugin.code_digest, **options}
+
+
+def _named(kind: PluginKind, name: str, digest: str | None, known: Iterable[Plugin]) -> Plugin:
+    if SEPARATOR in name and digest is None:
+        raise Invalid(
+            "The service opens no file that a request names. Submit this with the `initlab` "
+            "command or client, which copy the code, or give the code_digest of an earlier job.",
+            field=f"{kind}.name",
+        )
+    plugins = [plugin for plugin in known if plugin.kind == kind]
+    for plugin in plugins:
+        if plugin.name == name and digest in (None, plugin.code_digest):
+            return plugin
+    if digest is None:
+        names = [*BUILT_IN[kind], *(plugin.name for plugin in plugins)]
+        raise Invalid(unknown(kind, name, names), field=f"{kind}.name")
+    raise Invalid(
+        f"The service's plug-ins folder has no intact {name} with the digest {digest}. Set "
+        "INITLAB_PLUGINS to a folder that the service shares, and submit the file again. "
+        "`initlab run` needs no service.",
+        field=f"{kind}.code_digest",
+    )
 
 
 def check_storable(whole: Any, path: str) -> None:

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, and_, delete, or_, select, tru
 from initlab_shared.schemas.workers import Profile, Worker
 from initlab_shared.specs.plugins import Plugin
 from initlab_shared.store.db.dialects import now, upsert
-from initlab_shared.store.db.tables import jobs, workers
+from initlab_shared.store.db.tables import jobs, requests, workers
 
 _REMEMBERED_SECONDS = 7 * 86_400
 
@@ -17,6 +17,7 @@ def needs_met(worker: Profile) -> dict[str, ColumnElement[bool]]:
     """What a job may need, each with the condition under which this worker has it."""
     job = jobs.c
     return {
+        "takes work other than its own `initlab run`": _in_scope(worker.only),
         "has its device": or_(job.device.is_(None), job.device == worker.device),
         "has its version of initlab's numerics": job.numerics == worker.numerics,
         "has its precision natively": or_(
@@ -36,6 +37,15 @@ def needs_met(worker: Profile) -> dict[str, ColumnElement[bool]]:
         },
         f"is in working order: {worker.paused}": ~true() if worker.paused else true(),
     }
+
+
+def _in_scope(only: str | None) -> ColumnElement[bool]:
+    if only is None:
+        return true()
+    if not only.startswith("e"):
+        return jobs.c.id == int(only or 0)
+    cells = requests.alias("cells")
+    return jobs.c.id.in_(select(cells.c.job_id).where(cells.c.experiment_id == int(only[1:])))
 
 
 def can_run(worker: Profile) -> ColumnElement[bool]:

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from initlab_shared.store.jobs import transitions
+from initlab_shared.user_code import bundle, collect
 from tests.support import studies
 from tests.support.api import Hand, epoch_result
 from tests.support.pictured import HOSTILE, analyse, run_all
@@ -228,3 +229,13 @@ def test_pages_render_quietly_while_the_first_runs_are_under_way(stack, hand, vi
             tab.figure("curves")
             tab.render_all()
             assert tab.complaints == []
+
+
+def test_a_jobs_digest_opens_its_source_as_text(empty, visit, tmp_path):
+    (tmp_path / "idea.py").write_text('def mine(model):\n    "<img src=x onerror=alert(1)>"\n')
+    code = collect.from_file(tmp_path / "idea.py", "mine")
+    bundle.save(code, empty.settings.plugins)
+    job = empty.submit(initializer={"name": code.name, "code_digest": code.digest})
+    page = visit(empty.url, f"/jobs/{job['id']}").page
+    page.get_by_text(f"idea.py::mine@{code.digest}").click()
+    expect(page.locator(".source pre")).to_have_text(code.files["idea.py"])

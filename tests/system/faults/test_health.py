@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT
+from tests.support.own_code import edit
 from tests.support.processes import until
 from tests.support.stack import TINY
 from tests.system.faults.lab import SHORT_LEASE, Lab, gone, python_path
@@ -26,10 +27,10 @@ def pause_reasons(lab):
     return [worker["paused"] for worker in lab.workers() if worker["paused"]]
 
 
-def install_example(folder, version):
-    source = shutil.copytree(EXAMPLE, folder / f"example-{version}")
-    project = source / "pyproject.toml"
-    project.write_text(project.read_text().replace('"1.0"', f'"{version}"'))
+def install_example(folder, threshold):
+    """The formula changes, and the version does not."""
+    source = shutil.copytree(EXAMPLE, folder / f"example-{threshold}")
+    edit(source / "initlab_example.py", "< 0.5", f"< {threshold}")
     shutil.rmtree(folder / "plugins", ignore_errors=True)
     pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--no-compile"]
     subprocess.run(
@@ -73,7 +74,7 @@ def test_a_worker_takes_no_jobs_while_the_store_is_gone(lab):
 def test_the_example_plugin_through_its_installation_and_an_upgrade(lab):
     example = {"network": "patches", "initializer": "signs"}
     assert lab.http.post("/v1/jobs", json=TINY | example).status_code == 422
-    install_example(lab.folder, "1.0")
+    install_example(lab.folder, 0.5)
     options = {"env": python_path(lab.site, lab.folder / "plugins")}
     worker = lab.start_worker(**options)
     assert "patches" in [entry["name"] for entry in lab.get("/v1/networks")["items"]]
@@ -90,17 +91,21 @@ def test_the_example_plugin_through_its_installation_and_an_upgrade(lab):
     assert lab.wait(lab.submit(force=True))["worker"] == lab.id_of(lab.worker)
     assert lab.get(f"/v1/jobs/{waiting['id']}")["attempt"] == 0
 
-    install_example(lab.folder, "2.0")
+    install_example(lab.folder, 0.4)
     unfinished.seen()[0].kill()
     assert "Restart it" in until(lambda: pause_reasons(lab))[0]
     unfinished.tell("")
     worker.stop()
     worker = lab.start_worker(**options)
-    row = unfinished.end()
-    assert (row.state, row.initializer_plugin) == ("succeeded", "signs==2.0")
-    assert unfinished.seconds()[0] != seconds[0]
-    assert lab.wait(waiting)["state"] == "succeeded"
+    assert unfinished.end().state == "succeeded"
+    assert unfinished.seconds()[0] == seconds[0]
+    assert lab.wait(waiting)["spec"]["initializer"] == first["spec"]["initializer"]
     again = lab.submit(**example)
     assert not again["reused"]
     assert lab.wait(again)["state"] == "succeeded"
+    for job, threshold in ((waiting, 0.5), (again, 0.4)):
+        code = lab.get(f"/v1/code/{job['spec']['initializer']['code_digest']}")
+        assert f"< {threshold}" in code["files"]["initlab_example.py"]
+        *_, last = lab.get(f"/v1/jobs/{job['id']}/layers", epoch=0)["items"]
+        assert (last["mean"] / last["std"] + 1) / 2 == pytest.approx(threshold, abs=0.02)
     worker.stop()

@@ -43,15 +43,23 @@ def test_a_killed_trainer_costs_one_try_and_the_job_resumes(lab):
     assert len(lab.worker.children()) == 1
 
 
-def test_three_crashes_fail_a_job_with_a_readable_error_and_no_secret(lab):
+def test_three_crashes_fail_a_job(lab):
+    row = lab.run("segfault").end()
+    assert (row.state, row.attempt) == ("failed", 3)
+    assert row.error.startswith(
+        "Crashed 3 times. The last time: The trainer process died of signal"
+    )
+
+
+def test_an_error_in_a_plugin_fails_its_job_once_with_its_lines_and_no_secret(lab):
     run = lab.run("raise bad\0byte at postgresql://alice:s3cr3t@db/x")
     row = run.end()
-    assert (row.state, row.attempt) == ("failed", 3)
-    assert row.error == (
-        "Crashed 3 times. The last time: RuntimeError: bad\\0byte at postgresql://***@db/x"
-    )
+    assert (row.state, row.attempt) == ("failed", 1)
+    first, *frames = row.error.splitlines()
+    assert first == "faulty failed with RuntimeError: bad\\0byte at postgresql://***@db/x"
+    assert ['/faulty.py", line' in frame for frame in frames[::2]] == [True, True]
     log = lab.worker.output()
-    assert f"job={run.id} crashed" in log
+    assert f"job={run.id} failed" in log
     assert "s3cr3t" not in log
     assert "hunter2" not in log + lab.api.output()
     assert lab.workers()[0]["paused"] is None

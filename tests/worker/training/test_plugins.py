@@ -16,6 +16,7 @@ from initlab_shared.specs.initializers import InitializerOptions
 from initlab_shared.specs.plugins import Plugin, check_plugin
 from initlab_worker.training import plugins
 from initlab_worker.training.initializers import initialize
+from initlab_worker.training.plugins.installed import installed
 from tests.support import ROOT
 from tests.support.initializers import BATCH, initialized, same_state
 
@@ -34,6 +35,20 @@ class Greedy(InitializerOptions):
 
 def first_row(options: FromData, layer):
     layer.weight[0] = layer.inputs[0]
+
+def returns(options: InitializerOptions, layer):
+    return layer.weight * 2
+
+def idle(options: InitializerOptions, layer): ...
+
+def nans(options: InitializerOptions, layer):
+    layer.weight[0, 0] = float("nan")
+
+def level(model, value: float = 2):
+    nn.init.constant_(model[1].weight, value)
+
+def flat(num_classes, in_channels, image_size):
+    return nn.Sequential(nn.Flatten(), nn.Linear(in_channels * image_size**2, num_classes))
 
 def greedy(options: Greedy, layer): ...
 
@@ -61,7 +76,7 @@ def install(tmp_path, monkeypatch):
         ]
         (info / "entry_points.txt").write_text("\n".join(sections))
         monkeypatch.syspath_prepend(tmp_path)
-        plugins.installed.cache_clear()
+        installed.cache_clear()
 
     (tmp_path / "other_plugins.py").write_text(OTHERS)
     (tmp_path / "exiting_plugin.py").write_text("raise SystemExit")
@@ -70,7 +85,7 @@ def install(tmp_path, monkeypatch):
     project = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]
     package("initlab_example", project["version"], project["entry-points"])
     yield package
-    plugins.installed.cache_clear()
+    installed.cache_clear()
 
 
 def test_the_example_is_short():
@@ -78,9 +93,11 @@ def test_the_example_is_short():
     assert sum(len(file.read_text().splitlines()) for file in files) < 30
 
 
-def test_the_example_is_advertised_checked_and_run(install):
-    known = [Plugin.model_validate_json(found.model_dump_json()) for found in plugins.discover()]
-    assert {plugin.requirement for plugin in known} >= {"patches==1.0", "signs==1.0"}
+def test_the_example_is_advertised_checked_and_run(install, tmp_path):
+    known = [
+        Plugin.model_validate_json(found.model_dump_json()) for found in plugins.discover(tmp_path)
+    ]
+    assert {plugin.versioned for plugin in known} >= {"patches==1.0", "signs==1.0"}
     (entry,) = [
         entry for entry in catalogue.entries("network", known * 2) if entry.name == "patches"
     ]
@@ -122,13 +139,48 @@ def test_other_layers_of_a_plugin_network_follow_the_seed(install):
     assert not same_state(first[0], other[0])
 
 
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("returns", "Tensor that it returns"), ("idle", "changed nothing"), ("nans", "NaN")],
+)
+def test_a_plugin_that_fills_nothing_or_leaves_nan_fails(install, name, message):
+    install("other", "2", {"initlab.initializers": {name: f"other_plugins:{name}"}})
+    with pytest.raises(Invalid, match=message):
+        initialized("logistic", name)
+
+
+def test_entry_points_take_plain_functions(install, tmp_path):
+    groups = {"initializers": "level", "networks": "flat"}
+    install("other", "2", {f"initlab.{g}": {n: f"other_plugins:{n}"} for g, n in groups.items()})
+    known = plugins.discover(tmp_path)
+    with pytest.raises(Invalid, match="Did you mean 'value'"):
+        check_plugin("initializer", {"name": "level", "valeu": 3}, known)
+    _, level = check_plugin("initializer", {"name": "level", "value": 3}, known)
+    assert initialized("flat", level)[0][1].weight.unique().tolist() == [3]
+
+
+def test_the_digest_follows_local_imports_and_the_version(install, tmp_path):
+    def digest():
+        installed.cache_clear()
+        return installed("initializer")["split"].plugin.code_digest
+
+    (tmp_path / "split_plugin.py").write_text("import split_helper\ndef split(model): ...")
+    (tmp_path / "split_helper.py").write_text("GAIN = 1")
+    install("other", "2", {"initlab.initializers": {"split": "split_plugin:split"}})
+    seen = [digest(), digest()]
+    (tmp_path / "split_helper.py").write_text("GAIN = 2")
+    seen.append(digest())
+    (tmp_path / "other-2.dist-info" / "METADATA").write_text("Name: other\nVersion: 3\n")
+    assert (seen[0], len({*seen, digest()})) == (seen[1], 3)
+
+
 def test_a_network_with_the_wrong_logits_is_refused(install):
     install("other", "2", {"initlab.networks": {"wide": "other_plugins:wide"}})
     with pytest.raises(Invalid, match="10 logits"):
         initialized("wide", "nspl")
 
 
-def test_broken_and_clashing_plugins_are_logged_and_skipped(install, caplog):
+def test_broken_and_clashing_plugins_are_logged_and_skipped(install, caplog, tmp_path):
     broken = {
         "missing": "no_such_module:function",
         "exits": "exiting_plugin:function",
@@ -140,7 +192,7 @@ def test_broken_and_clashing_plugins_are_logged_and_skipped(install, caplog):
         "a/b": "other_plugins:first_row",
     }
     install("other", "2", {"initlab.initializers": broken | {"good": "other_plugins:first_row"}})
-    names = {plugin.name for plugin in plugins.discover()}
+    names = {plugin.name for plugin in plugins.discover(tmp_path)}
     assert names >= {"good", "patches"}
     assert not names & broken.keys()
     assert all(f"plug-in {name} " in caplog.text for name in broken)

@@ -36,7 +36,7 @@ class TrainerProcess:
         self._control, theirs = socket.socketpair()
         with theirs:
             self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "initlab_worker.trainer"],
+                [sys.executable, "-P", "-u", "-m", "initlab_worker.trainer"],
                 stdin=theirs.fileno(),
                 env=cache | trainer_environment() | inherited,
                 process_group=0,

@@ -48,8 +48,10 @@ class _Running:
 
 
 class Worker:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, private: bool = False) -> None:
+        """A private worker takes no work until `assign`."""
         self._settings = settings
+        self._only = "" if private else None
         self._database = Database(settings)
         with self._database.read() as db:
             revision.require_current(db)
@@ -81,6 +83,13 @@ class Worker:
             "%s: %d slots on %s", self.id, self.slots.count, self.slots.device_info.device_name
         )
 
+    def assign(self, work: str) -> None:
+        """Serve one experiment or job, such as `e3`."""
+        self._only = work
+        with suppress(*OUTAGES):
+            self._announce()
+            self._look_for_work()
+
     def work(self) -> None:
         """The Celery task: run the best job that can be claimed, until there is none."""
         self._woken_at = float("-inf")
@@ -107,7 +116,7 @@ class Worker:
         with suppress(*OUTAGES), self._database.write() as db:
             workers.retire(db, self.id)
 
-    def _profile(self) -> Profile:
+    def profile(self) -> Profile:
         device_info = self.slots.device_info
         return Profile(
             id=self.id,
@@ -122,6 +131,7 @@ class Worker:
             plugins=device_info.plugins,
             paused=self._health.paused,
             lacks=self._health.lacks,
+            only=self._only,
         )
 
     def _has_room(self) -> bool:
@@ -141,7 +151,7 @@ class Worker:
             if not self._has_room():
                 return None
             with self._database.write() as db:
-                if (best := queue.best(db, self._profile())) is None:
+                if (best := queue.best(db, self.profile())) is None:
                     if not self._running:
                         self.slots.count = self.slots.max_count
                     return None
@@ -205,17 +215,18 @@ class Worker:
     def _announce(self) -> None:
         with self._claiming, self._database.write() as db:
             if not self._stopping.is_set():
-                workers.announce(db, self._profile(), self._settings.lease_seconds)
+                workers.announce(db, self.profile(), self._settings.lease_seconds)
 
     def _look_for_work(self) -> None:
         if self._has_room() and time.monotonic() - self._woken_at > _REWAKE_SECONDS:
             with self._database.read() as db:
-                found = queue.has_work(db, self._profile())
+                found = queue.has_work(db, self.profile())
             if found:
                 self._woken_at = time.monotonic()
                 self._notifier.wake(self.queue)
 
     def _migrate_stranded(self) -> None:
-        with self._database.write() as db:
-            stranded.migrate_stranded(db)
+        if self._only is None:  # A run must not choose the hardware for other people's jobs.
+            with self._database.write() as db:
+                stranded.migrate_stranded(db)
         self._look_for_work()

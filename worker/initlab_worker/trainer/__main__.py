@@ -28,8 +28,12 @@ def main() -> None:
     gc.freeze()
     gc.enable()
     settings = Settings()
-    device_info = replace(hardware.detect(settings.device), plugins=plugins.discover())
-    trainer = Trainer(device_info.device, lambda name: load_dataset(name, settings))
+    device_info = replace(
+        hardware.detect(settings.device), plugins=plugins.discover(settings.plugins)
+    )
+    trainer = Trainer(
+        device_info.device, lambda name: load_dataset(name, settings), settings.plugins
+    )
     supervisor = Connection(os.dup(sys.stdin.fileno()))
     try:
         while True:

@@ -110,7 +110,7 @@ class TaskLoop:
             return Failed("refused", str(error))
         except MemoryError:
             return OUT_OF_MEMORY
-        except BaseException as error:  # A plug-in may call sys.exit().
+        except BaseException as error:
             log.exception("job=%d crashed", task.job_id)
             return Failed("crash", f"{type(error).__name__}: {error}")
 
@@ -134,6 +134,7 @@ class TaskLoop:
             quantiles=task.quantiles,
             threads=self._threads,
             similar_queued=task.similar_queued,
+            heartbeat=lambda: self.report(None),
         ) as run:
             saved = time.monotonic()
             for result in run.epochs(on_step):

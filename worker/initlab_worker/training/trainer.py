@@ -4,6 +4,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Literal
 
 import torch
@@ -15,9 +16,10 @@ from initlab_shared.specs.datasets import DatasetName
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.networks import PROBE_IMAGES
 from initlab_shared.versions import code_version
-from initlab_worker.training import networks
+from initlab_worker.training import networks, plugins
+from initlab_worker.training.batch_plan import batch_plan
 from initlab_worker.training.cpu.backend import CpuBackend
-from initlab_worker.training.data import DeviceDataset
+from initlab_worker.training.data import DeviceDataset, Rows
 from initlab_worker.training.gpu.backend import GpuBackend
 from initlab_worker.training.hardware import detect, is_out_of_memory
 from initlab_worker.training.initializers import initialize_job
@@ -32,13 +34,17 @@ class Trainer:
     """
 
     def __init__(
-        self, device: Literal["cpu", "gpu"], load: Callable[[DatasetName], Images]
+        self,
+        device: Literal["cpu", "gpu"],
+        load: Callable[[DatasetName], Images],
+        plugins_folder: Path | None = None,
     ) -> None:
         self._device_info = detect(device)
         self._backend: CpuBackend | GpuBackend = CpuBackend()
         if device == "gpu":
             self._backend = GpuBackend(torch.device("cuda", 0), self._device_info.memory_bytes)
         self._load = load
+        self._plugins_folder = plugins_folder
         self._datasets: dict[DatasetName, DeviceDataset] = {}
         self._loading = threading.Lock()
 
@@ -51,15 +57,22 @@ class Trainer:
         quantiles: Sequence[LayerQuantiles] | None = None,
         threads: int = 1,
         similar_queued: int = 0,
+        heartbeat: Callable[[], object] = lambda: None,
     ) -> Iterator[TrainingRun]:
         """Initialize a job, and continue from its checkpoint if it has one.
 
         `similar_queued` is how many more jobs of this network, batch size and precision to expect.
-        Raises `DamagedCheckpoint`, and `MemoryError` when the device is full.
+        `heartbeat` is called whenever an initializer takes a batch. Raises `DamagedCheckpoint`,
+        `MemoryError` when the device is full, and `Invalid` for an error in the user's code.
         """
         use_threads(spec, threads)
         try:
-            with self._initialized(spec, quantiles, similar_queued) as run, closing(run):
+            data = self._data(spec.dataset.name)
+            with (
+                plugins.loaded(spec, self._plugins_folder),
+                self._initialized(spec, data, quantiles, similar_queued, heartbeat) as run,
+                closing(run),
+            ):
                 if checkpoint is not None:
                     run.resume(checkpoint)
                 yield run
@@ -72,13 +85,18 @@ class Trainer:
 
     @contextmanager
     def _initialized(
-        self, spec: JobSpec, quantiles: Sequence[LayerQuantiles] | None, similar_queued: int
+        self,
+        spec: JobSpec,
+        data: DeviceDataset,
+        quantiles: Sequence[LayerQuantiles] | None,
+        similar_queued: int,
+        heartbeat: Callable[[], object],
     ) -> Iterator[TrainingRun]:
-        data = self._data(spec.dataset.name)
         splits = data.splits(spec.dataset, spec.recipe.validation_size)
         network = networks.build(spec.network)
         batch = data.batch(torch.tensor(splits.train[:PROBE_IMAGES]).to(data.device))[0].cpu()
-        layers = initialize_job(network, spec.initializer, spec.seed, batch, quantiles)
+        batches = _labelled_batches(spec, data, splits.train, heartbeat)
+        layers = initialize_job(network, spec.initializer, spec.seed, batch, quantiles, batches)
         with self._backend.runner(network, spec, data, similar_queued) as runner:
             yield TrainingRun(spec, runner, splits, layers, self._provenance(spec, runner))
 
@@ -97,3 +115,14 @@ class Trainer:
             dataset_checksum=runner.learner.data.checksum,
             step=runner.description,
         )
+
+
+def _labelled_batches(
+    spec: JobSpec, data: DeviceDataset, rows: Rows, heartbeat: Callable[[], object]
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """For an initializer, on the CPU. They are planned as epoch 0, which no run trains on."""
+    plan = batch_plan(rows, spec.recipe, spec.seed, 0).to(data.device)
+    for part in plan.split(spec.recipe.batch_size):
+        heartbeat()
+        images, labels = data.batch(part[:, 0].contiguous(), part[:, 1:4])
+        yield images.cpu(), labels.cpu()

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import ConfigDict, Field
 
 from initlab_shared.specs.networks import NetworkOptions
-from initlab_shared.specs.options import Options
+from initlab_shared.specs.options import Options, PluginOptions
 
 Magnitude = Annotated[float, Field(ge=1e-12, le=1e6)]
 Mode = Literal["fan_in", "fan_out", "fan_avg"]
@@ -65,8 +65,8 @@ class InitializerOptions(Options):
         return None
 
 
-class PluginInitializer(InitializerOptions):
-    """An initializer that a worker's plug-in provides, with its options."""
+class PluginInitializer(PluginOptions, InitializerOptions):
+    """A user's own initializer, with its options."""
 
     model_config = ConfigDict(extra="allow")
 

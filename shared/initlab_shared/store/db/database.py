@@ -37,6 +37,8 @@ class Database:
             self.engine = _sqlite(url)
         else:
             self.engine = _postgres(url, settings.lease_seconds)
+        # Resolving a spec reads its code, and only a connection is passed down that far.
+        self.engine.update_execution_options(plugins_folder=settings.plugins)
         self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
 
     def read(self) -> Connection:

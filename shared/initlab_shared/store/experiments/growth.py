@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 from sqlalchemy import Connection
 
-from initlab_shared.errors import Invalid
+from initlab_shared.errors import Conflict, Invalid
 from initlab_shared.specs.experiments import Extension, Grid
 from initlab_shared.specs.families import Family
-from initlab_shared.store import workers
+from initlab_shared.specs.options import PluginOptions, code_digest
+from initlab_shared.store import code, workers
 from initlab_shared.store.experiments import cells
 from initlab_shared.store.experiments.cells import Cell
 from initlab_shared.store.experiments.queries import StoredExperiment, requests_of
@@ -27,7 +28,9 @@ class Growth(NamedTuple):
 
 
 def start(db: Connection, owner: str, asked: Grid, old_arms: int = 0) -> Growth:
-    grid = asked.labelled(workers.plugins(workers.known(db)))
+    initializers = [arm.initializer for arm in asked.initializers]
+    plugins = code.plugins_for(db, workers.known(db), asked.networks, initializers)
+    grid = asked.labelled(plugins, old_arms)
     every = cells.expand(db, grid, grid.seed_list)
     cells.keep_analyses(db, owner, grid, old_arms)
     first_seeds = new_family(grid, ()).checkpoints[0].seeds
@@ -50,7 +53,24 @@ def extend(db: Connection, experiment: StoredExperiment, more: Extension) -> Gro
         error.field = _among_added(error.field or "", old)
         raise
     present = cells.stored(db, experiment.id).values()
-    return Growth(grid, cells.not_among(first, present), cells.not_among(every, present))
+    growth = Growth(grid, cells.not_among(first, present), cells.not_among(every, present))
+    _require_recorded_code(old, growth.every)
+    return growth
+
+
+def _require_recorded_code(old: Grid, added: Sequence[Cell]) -> None:
+    """0.1.0 recorded no digests, so new runs of its plug-ins might be of other code."""
+    extended = {cell.label for cell in added}
+    initializers = [arm.initializer for arm in old.initializers if arm.label in extended]
+    now = {
+        code_digest(part) for c in added for part in (c.job.spec.network, c.job.spec.initializer)
+    }
+    for part in (*old.networks, *initializers):
+        if isinstance(part, PluginOptions) and not part.code_digest and any(now):
+            raise Conflict(
+                f"This experiment has no record of the code that {part.name} had, so new runs "
+                "cannot join it. Submit the larger grid as a new experiment."
+            )
 
 
 def new_family(grid: Grid, labels: Sequence[str]) -> Family:

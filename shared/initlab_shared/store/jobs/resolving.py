@@ -1,32 +1,35 @@
 """Resolving a spec against the workers: plug-ins' defaults and versions, and `auto`."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
+
+from sqlalchemy import Connection
 
 from initlab_shared import versions
 from initlab_shared.schemas.workers import Profile
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.labels import arm_label
-from initlab_shared.specs.options import OptionsT
-from initlab_shared.specs.plugins import Plugin, PluginKind, complete
-from initlab_shared.store import workers
+from initlab_shared.specs.plugins import Plugin, complete, for_job
+from initlab_shared.store import code
 from initlab_shared.store.jobs.identity import JobRow, training_row
 
 
-def resolve(specs: Sequence[JobSpec], profiles: Sequence[Profile]) -> list[JobRow[JobSpec]]:
+def resolve(
+    db: Connection, specs: Sequence[JobSpec], profiles: Sequence[Profile]
+) -> list[JobRow[JobSpec]]:
     """The specs of one submission, which all get the same device and precision."""
-    plugins = workers.plugins(profiles)
+    networks, initializers = [s.network for s in specs], [s.initializer for s in specs]
+    plugins = code.plugins_for(db, profiles, networks, initializers)
     checked: dict[str, Any] = {}
-
-    def completed(kind: PluginKind, options: OptionsT) -> tuple[OptionsT, Plugin | None]:
-        if (key := repr(options)) not in checked:
-            checked[key] = complete(kind, options, plugins)
-        return checked[key]  # type: ignore[no-any-return]
-
-    parts = [
-        (completed("network", s.network), completed("initializer", s.initializer)) for s in specs
-    ]
-    for _, plugin in checked.values():
+    for spec in specs:
+        if (key := repr((spec.network, spec.initializer))) not in checked:
+            checked[key] = (
+                complete("network", spec.network, plugins),
+                for_job(spec.initializer, spec.network, plugins),
+            )
+    parts = [checked[repr((spec.network, spec.initializer))] for spec in specs]
+    for _, plugin in chain(*checked.values()):
         able = [w for w in profiles if plugin and plugin.requirement in w.provides(plugin.kind)]
         profiles = able or profiles
     hardware = resolve_auto(specs[0].device, specs[0].precision, profiles)
@@ -46,8 +49,9 @@ def resolve(specs: Sequence[JobSpec], profiles: Sequence[Profile]) -> list[JobRo
 def resolve_auto(device: str, precision: str, profiles: Sequence[Profile]) -> dict[str, str]:
     """The device and precision that these workers imply. Without workers they stay `auto`."""
     if device == "auto" and profiles:
-        able = [w for w in profiles if not w.paused and (precision != "bf16" or w.native_bf16)]
-        device = "gpu" if any(worker.device == "gpu" for worker in able or profiles) else "cpu"
+        shared = [worker for worker in profiles if worker.only is None] or profiles
+        able = [w for w in shared if not w.paused and (precision != "bf16" or w.native_bf16)]
+        device = "gpu" if any(worker.device == "gpu" for worker in able or shared) else "cpu"
     peers = [worker for worker in profiles if worker.device == device]
     if precision == "auto" and peers:
         precision = "bf16" if all(worker.native_bf16 for worker in peers) else "fp32"

@@ -20,8 +20,11 @@ from initlab_shared.store.jobs.resolving import resolve
 
 
 def migrate_stranded(db: Connection) -> None:
-    """Resolve `auto` now that workers are known, and move jobs to the workers' versions."""
-    profiles = workers.live(db)
+    """Resolve `auto` now that workers are known, and move jobs to the workers' versions.
+
+    A job with a code digest keeps that code. Only those of 0.1.0 follow their plug-in's version.
+    """
+    profiles = [profile for profile in workers.live(db) if profile.only is None]
     stranded = [
         jobs.c.numerics < versions.NUMERICS,
         and_(
@@ -44,7 +47,7 @@ def migrate_stranded(db: Connection) -> None:
         with suppress(Invalid):
             spec = read_spec(SPECS[job.kind], job.spec)
             row: JobRow[JobSpec | AnalysisSpec] = (
-                resolve([spec], profiles)[0]
+                resolve(db, [spec], profiles)[0]
                 if isinstance(spec, JobSpec)
                 else analysis_row(spec, versions.NUMERICS)
             )

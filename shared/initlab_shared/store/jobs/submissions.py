@@ -42,7 +42,7 @@ class Receipt(NamedTuple):
 
 
 def prepare(db: Connection, specs: Sequence[JobSpec]) -> list[JobRow[JobSpec]]:
-    return resolve(specs, workers.known(db))
+    return resolve(db, specs, workers.known(db))
 
 
 def prepare_for(
@@ -73,14 +73,14 @@ def keep_analyses(db: Connection, owner: str, specs: Sequence[JobSpec]) -> None:
 
 
 def reusable(db: Connection, wanted: Sequence[JobRow[Any]], reuse: Reuse) -> dict[str, int]:
-    """By identity, the job to reuse: the first with a result, or else the first under way."""
+    """By identity, the job to reuse: the newest, so that a forced run supersedes the others."""
     if reuse == "none":
         return {}
     query = (
         select(jobs.c.identity, jobs.c.id)
         .where(among(jobs.c.identity, {row.identity for row in wanted}))
         .where(jobs.c.state.in_(ACTIVE + WITH_RESULT))
-        .order_by(jobs.c.state.in_(WITH_RESULT), jobs.c.id.desc())
+        .order_by(jobs.c.id)
     )
     if reuse == "averaged":
         query = query.where(or_(jobs.c.state.in_(ACTIVE), ~LACKS_AVERAGED))

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, get_args
 
-from sqlalchemy import ColumnElement, case, func, true
+from sqlalchemy import ColumnElement, Connection, case, func, or_, select, true
 
 from initlab_shared.schemas.results import SCORES, Scores, State
 from initlab_shared.specs.base import Device, Precision
 from initlab_shared.specs.datasets import Dataset, DatasetName
 from initlab_shared.specs.initializers import INITIALIZERS
 from initlab_shared.specs.networks import NETWORKS
-from initlab_shared.specs.plugins import Plugin
+from initlab_shared.specs.plugins import PLUGIN_KINDS, Plugin
 from initlab_shared.specs.recipes import Recipe
 from initlab_shared.store.db.dialects import json_number
 from initlab_shared.store.db.tables import jobs, requests
+from initlab_shared.user_code.bundle import SEPARATOR
 
 FieldType = Literal["number", "time", "boolean", "word", "text"]
 """A `word` cannot hold a comma, so commas may separate several. A `text` is taken as it is."""
@@ -90,12 +91,27 @@ def built_in() -> dict[str, JobField]:
         "last_epoch": _result("epoch", "The latest stored epoch."),
         **{name: _result(name, Scores.model_fields[name].description) for name in SCORES},
         **_of_options(schemas),
+        **{f"{kind}.code_digest": _of_spec((kind, "code_digest"), "word") for kind in PLUGIN_KINDS},
         **{f"{part}.name": field for part, field in named.items()},
     }
 
 
 def of_plugins(plugins: Iterable[Plugin]) -> dict[str, JobField]:
     return _of_options((plugin.kind, plugin.options) for plugin in plugins)
+
+
+def of_stored_code(db: Connection) -> dict[str, JobField]:
+    """The options of users' functions, which no catalogue lists, as their jobs hold them."""
+    has_code = or_(*(jobs.c[kind].contains(SEPARATOR) for kind in PLUGIN_KINDS))
+    one_per_arm = select(func.max(jobs.c.id)).where(has_code).group_by(jobs.c.arm)
+    types = {bool: "boolean", int: "number", float: "number", type(None): "null"}
+    return _of_options(
+        (kind, {"properties": {option: {"type": types.get(type(value), "string")}}})
+        for spec in db.scalars(select(jobs.c.spec).where(jobs.c.id.in_(one_per_arm)))
+        for kind in PLUGIN_KINDS
+        for option, value in spec[kind].items()
+        if option != "name"
+    )
 
 
 def _of_options(schemas: Iterable[tuple[str, dict[str, Any]]]) -> dict[str, JobField]:

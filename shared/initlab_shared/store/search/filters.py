@@ -65,6 +65,8 @@ class JobFilter:
         known = fields.built_in() if self.kind == "training" else fields.COMMON
         if name not in known and self.kind == "training":
             known = fields.of_plugins(workers.plugins(workers.known(db))) | known
+        if name not in known and self.kind == "training":
+            known = fields.of_stored_code(db) | known
         if name not in known:
             raise Invalid(_unknown_field(name, {*known, *self.other_parameters}), field=parameter)
         return known[name]

@@ -21,7 +21,13 @@ from initlab_worker.training.initializers.layers import (
     weight_layers,
     why_unselected,
 )
+from initlab_worker.training.initializers.plugin_checks import layers_checked
 from initlab_worker.training.initializers.residual import places_for, zero_gammas
+from initlab_worker.training.initializers.whole_model import (
+    Batches,
+    initialize_whole_model,
+    takes_whole_model,
+)
 from initlab_worker.training.measuring import batch_statistics
 from initlab_worker.training.weights import Places, Weight, describe, watching
 
@@ -54,11 +60,13 @@ def initialize_job(
     seed: int,
     batch: Tensor | None,
     quantiles: Sequence[LayerQuantiles] | None = None,
+    batches: Batches = (),
 ) -> list[Layer]:
     """Set every parameter and buffer of a CPU, float32, contiguous network from the seed.
 
     What the initializer leaves alone gets PyTorch's default, the same in every arm of that seed.
-    Returns a record for every weight. `batch` is a standardized training batch.
+    Returns a record for every weight. `batch` is a standardized training batch, and `batches` are
+    labelled ones for an initializer of the whole model.
     """
     options = options.for_network(None)
     check_initializable(network)
@@ -66,9 +74,16 @@ def initialize_job(
     with reproducibly():
         defaults.reset_others(network, seed)
         before = _set_defaults(weights, options, seed)
-        few = None if batch is None else on_cpu(batch[:_TRACED_IMAGES])
-        places = places_for(options, network, weights, few)
-        drawn = initialize_weights(network, weights, options, places, seed, batch, quantiles or ())
+        if takes_whole_model(options):
+            drawn = initialize_whole_model(network, options, seed, batches)
+            weights = describe(network)
+        else:
+            few = None if batch is None else on_cpu(batch[:_TRACED_IMAGES])
+            places = places_for(options, network, weights, few)
+            with layers_checked(options, weights):
+                drawn = initialize_weights(
+                    network, weights, options, places, seed, batch, quantiles or ()
+                )
     return records(
         weights, options, drawn, lambda w: before.get(w.tied_to or w.name) or defaults.as_built(w)
     )
@@ -144,6 +159,8 @@ def records(
     def record(weight: Weight) -> Layer:
         if found := drawn.get(weight.tied_to or weight.name):
             return weight.record(*found)
+        if takes_whole_model(options):
+            return weight.record(*otherwise(weight), f"{options.name} did not change it.")
         unseen = "The initializer needs its inputs, and the pass over the batch did not show them."
         return weight.record(*otherwise(weight), why_unselected(options, weight) or unseen)
 

@@ -14,6 +14,7 @@ from initlab_shared.schemas.analyses import LayerQuantiles
 from initlab_shared.schemas.results import LayerKind
 from initlab_shared.specs.initializers import InitializerOptions, PluginInitializer
 from initlab_worker.training import plugins
+from initlab_worker.training.initializers.plugin_checks import changed_nothing
 from initlab_worker.training.weights import Places, Weight
 
 Floats = NDArray[np.float32]
@@ -136,7 +137,10 @@ def initialize_layer(options: InitializerOptions, layer: WeightLayer) -> Drawn:
 
 @initialize_layer.register
 def _plugin(options: PluginInitializer, layer: WeightLayer) -> Drawn:
+    before = layer.weight.clone()
     drawn = plugins.call("initializer", options, layer, seed=int(layer.random.integers(2**63)))
     # It may have given `layer.module` a new tensor, and not filled the one that it had.
     layer.described.tensor.copy_(layer.weight)
+    if isinstance(drawn, Tensor) and layer.weight.equal(before) and not drawn.equal(before):
+        raise changed_nothing(options.name, drawn)
     return drawn if isinstance(drawn, Drawn) else Drawn(options.label)

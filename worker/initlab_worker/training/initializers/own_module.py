@@ -23,6 +23,7 @@ from initlab_worker.training.initializers.apply import (
 from initlab_worker.training.initializers.base import Drawn
 from initlab_worker.training.initializers.layers import check_initializable, padding_kept
 from initlab_worker.training.initializers.residual import places_for
+from initlab_worker.training.initializers.whole_model import takes_whole_model
 from initlab_worker.training.weights import describe
 from initlab_worker.training.weights.branches import BranchNames
 from initlab_worker.training.weights.description import memory_of
@@ -52,6 +53,9 @@ def initialize(
             `fixup`, `zero_hadamard` and `zero_gamma`, where tracing does not find them.
     """
     options: InitializerOptions = TypeAdapter(Initializer).validate_python(initializer)
+    if takes_whole_model(options):
+        message = f"{options.name} is a plain function of a model. Call it on the module yourself."
+        raise Invalid(message, field="initializer")
     options = options.for_network(None)
     if seed is None:
         seed = int(torch.randint(2**32, (), device="cpu"))

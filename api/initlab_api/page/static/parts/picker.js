@@ -38,7 +38,9 @@ export function picker(noun, catalogue, given, extra = {}) {
     }
 
     describe(values);
-    element.read = () => ({ name: name.value, ...fields.read() });
+    // A function from a user's file is in no catalogue, so its digest and options stay as given.
+    const kept = () => (name.value === values.name && name.value.includes("::") ? values : {});
+    element.read = () => ({ ...kept(), name: name.value, ...fields.read() });
     return element;
   }
 

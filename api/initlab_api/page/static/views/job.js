@@ -7,6 +7,7 @@ import { isActive, poll } from "../live.js";
 import { go, parameters } from "../navigation.js";
 import { choice } from "../parts/controls.js";
 import { figure, updateAll } from "../parts/figure.js";
+import { source } from "../parts/source.js";
 import { servedTable } from "../parts/table.js";
 import { why } from "../parts/why.js";
 import { action, curl, facts, sectionTitle } from "../parts/widgets.js";
@@ -68,6 +69,7 @@ export async function job({ id, me, signal }) {
     layers,
     epochs,
     details,
+    source(first.spec, signal),
   ];
 }
 
