@@ -113,7 +113,7 @@ def test_the_difference_is_the_comparisons_in_points_with_a_dot_for_each_seed(fi
         contrast = arm["vs_baseline"]
         expected = [
             contrast["points"],
-            *(end and 100 * end for end in contrast["ci"] or [None] * 2),
+            *(100 * end for end in contrast["ci"] or ()),
         ]
         shown = [row[end] for end in ("value", "low", "high") if row[end] is not None]
         assert shown == pytest.approx(expected, rel=1e-5)
