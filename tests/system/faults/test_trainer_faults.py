@@ -94,7 +94,7 @@ def test_without_an_intact_checkpoint_a_run_starts_over(lab, harm):
     row = run.finish_unharmed()
     assert (row.attempt, row.crashes) == (2, 0)
     assert run.seconds()[0] != before[0]
-    assert f"job={run.id} starts again" in lab.worker.output()
+    assert f"job={run.id} restarts from epoch 0" in lab.worker.output()
 
 
 def test_a_store_that_takes_no_more_costs_weights_but_no_result(lab):
