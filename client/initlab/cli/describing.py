@@ -21,6 +21,7 @@ _LAYER_COLUMNS = {
     "gradient_norm": ("gradient>", ".3g"),
     "activation_std": ("output std>", ".3g"),
     "distinct_units": ("distinct units>", "d"),
+    "left_alone": ("left alone", ""),
 }
 
 
