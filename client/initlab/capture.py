@@ -3,6 +3,7 @@
 import ast
 import inspect
 import linecache
+import math
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -65,11 +66,11 @@ class _Capture:
         if isinstance(value, ModuleType):
             alias = "" if value.__name__ == name else f" as {name}"
             self._imports.add(f"import {value.__name__}{alias}")
-        elif (literal := _literal(value)) is not None:
-            self._definitions.append(f"{name} = {literal}")
         elif _is_importable(value):
             alias = "" if value.__name__ == name else f" as {name}"
             self._imports.add(f"from {value.__module__} import {value.__name__}{alias}")
+        elif (literal := _literal(value, self._imports)) is not None:
+            self._definitions.append(f"{name} = {literal}")
         elif inspect.isclass(value) or inspect.isfunction(inspect.unwrap(value)):
             self._define(name, value)
         else:
@@ -82,7 +83,7 @@ class _Capture:
         function = _code_of(value)
         node, text = _definition(value, function)
         if not inspect.isclass(value):
-            text = _with_present_defaults(text, function)
+            text = _with_present_defaults(text, function, self._imports)
         scope = dict(function.__globals__)
         for variable, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True
@@ -102,18 +103,30 @@ class _Capture:
         return self._definitions.append(text + alias)
 
 
-def _literal(value: Any) -> str | None:
-    """Source that gives an equal value of the same type, if there is any."""
-    if type(value) is float:
-        return repr(value) if value - value == 0 else f"float('{value}')"
-    if type(value) in (set, frozenset):
-        items = _literal(sorted(value, key=repr))
-        return items and f"{type(value).__name__}({items})"
-    if type(value) in (int, bool, str, bytes, type(None), list, tuple, dict):
-        with suppress(ValueError, SyntaxError):
-            ast.literal_eval(repr(value))
-            return repr(value)
-    return None
+def _literal(value: Any, imports: set[str]) -> str | None:
+    """An expression for an equal value, if there is one. What it needs is added to `imports`."""
+    kind = type(value)
+    if kind in (int, bool, str, bytes, range, type(None)):
+        return repr(value)
+    if kind is float:
+        return repr(value) if math.isfinite(value) else f"float('{value}')"
+    if kind.__module__ == "numpy" and getattr(value, "shape", None) == ():
+        return _literal(value.item(), imports)
+    if kind.__module__ == "torch" and kind.__name__ in ("dtype", "device"):
+        imports.add("import torch")
+        return str(value) if kind.__name__ == "dtype" else f"torch.device('{value}')"
+    if _is_importable(value):
+        imports.add(f"import {value.__module__}")
+        return f"{value.__module__}.{value.__name__}"
+    if kind not in (list, tuple, dict, set, frozenset):
+        return None
+    items = [_literal(item, imports) for item in (value.items() if kind is dict else value)]
+    if None in items:
+        return None
+    listed = ", ".join(sorted(map(str, items)) if kind in (set, frozenset) else map(str, items))
+    if kind is tuple:
+        return f"({listed},)" if len(items) == 1 else f"({listed})"
+    return f"[{listed}]" if kind is list else f"{kind.__name__}([{listed}])"
 
 
 def _code_of(value: Any) -> FunctionType:
@@ -140,7 +153,7 @@ def _definition(value: Any, function: FunctionType) -> tuple[_Definition, str]:
     raise Invalid(f"{value.__name__} cannot be captured. Write it with `def`, and run that again.")
 
 
-def _with_present_defaults(text: str, function: FunctionType) -> str:
+def _with_present_defaults(text: str, function: FunctionType, imports: set[str]) -> str:
     """A default such as `scale=SCALE` has the value from when the function was defined."""
     (node,) = ast.parse(text).body
     assert isinstance(node, ast.FunctionDef)
@@ -149,7 +162,7 @@ def _with_present_defaults(text: str, function: FunctionType) -> str:
     pairs: Any = (arguments.defaults, function.__defaults__), (arguments.kw_defaults, keywords)
     for nodes, values in pairs:
         for position, value in enumerate(values or ()):
-            if nodes[position] and (literal := _literal(value)):
+            if nodes[position] and (literal := _literal(value, imports)):
                 nodes[position] = ast.parse(literal, mode="eval").body
     return text if ast.dump(node) == written else ast.unparse(node)
 

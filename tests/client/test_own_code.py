@@ -93,7 +93,8 @@ def captured(function, folder):
 def test_a_cells_function_comes_with_what_it_uses(tmp_path):
     names = notebook(
         "import math, xml.dom.minidom, os.path as paths\nfrom fractions import Fraction as F",
-        "SCALES, LIMIT, unused, model = {'a': (1, 2.5)}, float('inf'), object(), object()\nk = 3",
+        "SCALES, LIMIT = {'a': (1, 2.5), 'b': [(F,), {1}]}, float('inf')",
+        "unused, model, k = object(), object(), 3",
         """
         class Base:
             def value(self): return SCALES['a'][1]

@@ -93,7 +93,7 @@ def test_the_example_tunes_a_network_from_another_file_with_gradients(home):
 
 def test_an_error_fails_once_with_its_line_and_other_work_is_left_alone(home):
     abandoned = home.start_api().submit()
-    write(home.folder, {"idea.py": "def mine(model):\n    print('hello')\n    model.typo"})
+    write(home.folder, {"idea.py": "def mine(model):\n    print('hello')\n    input()"})
     line = f"initlab run -n logistic -i idea.py::mine -i zeros --seeds 1 {' '.join(SMALL)}"
     done = shell(home, f"{line} --epochs 1")
     assert done.returncode == 1

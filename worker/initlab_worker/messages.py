@@ -54,7 +54,12 @@ class DeviceInfo:
     """The GPU's memory, and 0 on a CPU."""
     torch_version: str
     numerics: int = NUMERICS
-    plugins: list[Plugin] = field(default_factory=list)
+    plugins: list[Plugin] = field(default_factory=list, compare=False)
+
+    def stands_for(self, registered: "DeviceInfo") -> bool:
+        """A plug-in that was only edited does not count: jobs get their own code by its digest."""
+        ours, theirs = ([p.versioned for p in each.plugins] for each in (self, registered))
+        return self == registered and ours == theirs
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class Bundle:
         return self.installed is not None or any(
             module in name
             for path, text in self.files.items()
+            if module in text
             for _, name in syntax.imports(syntax.parse(text, path).body, path.split("/")[:-1])
         )
 
@@ -67,7 +68,9 @@ class Bundle:
             files[self.entry] = [
                 lines[syntax.first_line(each) - 1 : each.end_lineno] for each in self.statements
             ]
-        content = json.dumps([self.entry, self.function, files, self.installed], sort_keys=True)
+        # Not an installed plug-in's schema, which changes with initlab's own options.
+        release = self.installed and [self.installed[key] for key in ("kind", "name", "version")]
+        content = json.dumps([self.entry, self.function, files, release], sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 

@@ -45,6 +45,7 @@ def installed_files(module: str, packages: Collection[str]) -> dict[str, str]:
     walk = _ImportWalk([], {}, packages)
     name = module.split(".")
     walk.add(name, walk.roots_of(name[0]))
+    walk.finish()
     return walk.files
 
 
@@ -55,12 +56,19 @@ class _ImportWalk:
         self.files = files
         self._roots = roots
         self._installed = installed
+        self._pending: list[tuple[Iterable[ast.stmt], str, Path]] = []
 
     def follow(self, statements: Iterable[ast.stmt], path: str, root: Path) -> None:
-        package = path.split("/")[:-1]
-        self.add(package, [root])
-        for relative, name in syntax.imports(statements, package):
-            self.add(name, [root] if relative else self.roots_of(name[0]))
+        self._pending.append((statements, path, root))
+        self.finish()
+
+    def finish(self) -> None:
+        while self._pending:
+            statements, path, root = self._pending.pop()
+            package = path.split("/")[:-1]
+            self.add(package, [root])
+            for relative, name in syntax.imports(statements, package):
+                self.add(name, [root] if relative else self.roots_of(name[0]))
 
     def roots_of(self, top: str) -> list[Path]:
         """The given roots, then the folder that Python would import it from if that is local."""
@@ -89,13 +97,14 @@ class _ImportWalk:
         if self._installed:  # It is in use as it is, so no fault of an optional module may count.
             self.files[path] = (root / path).read_text("utf-8-sig", "backslashreplace")
             with suppress(Invalid):
-                self.follow(syntax.parse(self.files[path], path).body, path, root)
+                self._pending.append((syntax.parse(self.files[path], path).body, path, root))
             return
         self.files[path] = _read(root / path)
         size = sum(map(len, self.files.values()))
         if len(self.files) > limits.CODE_FILES or size > limits.CODE_BYTES:
             raise _too_large(root / path)
-        self.follow(syntax.without_main_block(syntax.parse(self.files[path], path)), path, root)
+        statements = syntax.without_main_block(syntax.parse(self.files[path], path))
+        self._pending.append((statements, path, root))
 
 
 def _paths(root: Path, name: list[str]) -> Iterator[str]:
@@ -124,7 +133,9 @@ def _read(path: Path) -> str:
     with suppress(SyntaxError, UnicodeError):
         if b"\0" not in content:
             return decode_source(content)
-    raise Invalid(f"{path} is not in UTF-8, so Python cannot read it. Save it as UTF-8.")
+    raise Invalid(
+        f"{path} holds NUL or is not in UTF-8, so Python cannot read it. Save it as UTF-8."
+    )
 
 
 def _too_large(path: Path) -> TooLarge:

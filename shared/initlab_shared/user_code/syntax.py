@@ -14,8 +14,8 @@ def parse(text: str, path: str) -> ast.Module:
             return ast.parse(text, path)
     except SyntaxError as error:
         where = f"{path}, line {error.lineno}" if error.lineno else path
-        line = f"\n    {error.text.strip()[:200]}" if error.text else ""
-        raise Invalid(f"{where}: {type(error).__name__}: {error.msg}{line}") from None
+        line = f", in {error.text.strip()[:200]!r}" if error.text else ""
+        raise Invalid(f"{where}: {type(error).__name__}: {error.msg}{line}.") from None
     except (ValueError, RecursionError, MemoryError) as error:
         raise Invalid(f"{path} cannot be read as Python: {error}.") from None
 

@@ -27,9 +27,9 @@ def pause_reasons(lab):
     return [worker["paused"] for worker in lab.workers() if worker["paused"]]
 
 
-def install_example(folder, threshold):
-    """The formula changes, and the version does not."""
-    source = shutil.copytree(EXAMPLE, folder / f"example-{threshold}")
+def install_example(folder, threshold, version="1.0"):
+    source = shutil.copytree(EXAMPLE, folder / f"example-{threshold}-{version}")
+    edit(source / "pyproject.toml", '"1.0"', f'"{version}"')
     edit(source / "initlab_example.py", "< 0.5", f"< {threshold}")
     shutil.rmtree(folder / "plugins", ignore_errors=True)
     pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--no-compile"]
@@ -93,13 +93,12 @@ def test_the_example_plugin_through_its_installation_and_an_upgrade(lab):
 
     install_example(lab.folder, 0.4)
     unfinished.seen()[0].kill()
-    assert "Restart it" in until(lambda: pause_reasons(lab))[0]
     unfinished.tell("")
-    worker.stop()
-    worker = lab.start_worker(**options)
     assert unfinished.end().state == "succeeded"
     assert unfinished.seconds()[0] == seconds[0]
     assert lab.wait(waiting)["spec"]["initializer"] == first["spec"]["initializer"]
+    worker.stop()
+    worker = lab.start_worker(**options)
     again = lab.submit(**example)
     assert not again["reused"]
     assert lab.wait(again)["state"] == "succeeded"
@@ -108,4 +107,10 @@ def test_the_example_plugin_through_its_installation_and_an_upgrade(lab):
         assert f"< {threshold}" in code["files"]["initlab_example.py"]
         *_, last = lab.get(f"/v1/jobs/{job['id']}/layers", epoch=0)["items"]
         assert (last["mean"] / last["std"] + 1) / 2 == pytest.approx(threshold, abs=0.02)
+
+    running = lab.crawling(initializer="signs")
+    install_example(lab.folder, 0.4, "2.0")
+    running.seen()[0].kill()
+    assert "Restart it" in until(lambda: pause_reasons(lab))[0]
+    running.cancel()
     worker.stop()

@@ -56,7 +56,7 @@ def test_an_error_in_a_plugin_fails_its_job_once_with_its_lines_and_no_secret(la
     row = run.end()
     assert (row.state, row.attempt) == ("failed", 1)
     first, *frames = row.error.splitlines()
-    assert first == "faulty failed with RuntimeError: bad\\0byte at postgresql://***@db/x"
+    assert first == "RuntimeError: bad\\0byte at postgresql://***@db/x"
     assert ['/faulty.py", line' in frame for frame in frames[::2]] == [True, True]
     log = lab.worker.output()
     assert f"job={run.id} failed" in log

@@ -169,6 +169,23 @@ def test_an_error_in_a_network_has_its_file_and_line(bench, old, new, where):
     assert error.count("File") == error.count('File "nets.py"')
 
 
+def test_an_error_outside_the_users_lines_names_the_layer(bench):
+    edit(bench.folder / "nets.py", "nn.Linear(width, num_classes)", "nn.Linear(5, num_classes)")
+    assert "nets.py::tiny, outside its own lines: in Linear(in_features=5" in bench.failure(
+        bench.job()
+    )
+
+
+def test_a_module_that_the_digest_cannot_cover_is_not_imported(bench):
+    write(bench.folder, {"lib/hidden.py": ""})
+    before = list(sys.path)
+    error = bench.failure(
+        bench.job(f"sys.path.append({str(bench.folder / 'lib')!r})\nimport hidden")
+    )
+    assert "Put that folder in PYTHONPATH" in error
+    assert sys.path == before
+
+
 def test_code_that_does_not_match_its_digest_is_not_run(bench):
     spec = bench.job("nn.init.ones_(model[1].bias)")
     edit(bench.plugins / f"{spec.initializer.code_digest}.json", "ones_", "zeros_")
@@ -193,13 +210,15 @@ def test_versions_of_a_module_never_mix_and_keep_no_state(bench):
     assert not [name for name in sys.modules if name.startswith(("helpers", "_initlab_code"))]
 
 
-@pytest.mark.parametrize("file", ["idea.py", "nets.py"])
-def test_an_initializer_recognizes_the_classes_of_its_network(bench, file):
-    head = NETS if file == "nets.py" else "from nets import Block\n"
+@pytest.mark.parametrize(
+    ("file", "head"),
+    [("idea.py", "from nets import Block\n"), ("nets.py", NETS), ("nets.py", f"import os\n{NETS}")],
+    ids=["imported", "in one file", "in two versions of it"],
+)
+def test_an_initializer_recognizes_the_classes_of_its_network(bench, file, head):
     mine = "def mine(model):\n    model[1].bias.data.fill_(isinstance(model[0], Block))"
     network = bench.named("nets.py::tiny")
     write(bench.folder, {file: head + mine})
-    assert bench.named("nets.py::tiny") == network
     assert bench.initial(job(network, bench.named(f"{file}::mine")))["1.bias"].eq(1).all()
 
 

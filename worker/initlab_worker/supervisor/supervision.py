@@ -77,7 +77,7 @@ class Supervision:
             if time.monotonic() > deadline:
                 return Failed("crash", "The trainer process hangs at start.")
             self._slot.receive(_POLL_SECONDS)
-        if self._slot.device_info != self._slots.device_info:
+        if not self._slot.device_info.stands_for(self._slots.device_info):
             # Its results would be stored under the versions that the worker registered.
             return Failed("crash", "The worker's software or device has changed. Restart it.")
         return None

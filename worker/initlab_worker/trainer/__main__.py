@@ -35,6 +35,8 @@ def main() -> None:
         device_info.device, lambda name: load_dataset(name, settings), settings.plugins
     )
     supervisor = Connection(os.dup(sys.stdin.fileno()))
+    # A `breakpoint()` or `input()` in a user's code must fail, and not read from the supervisor.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     try:
         while True:
             pipe = Connection(recv_handle(supervisor))

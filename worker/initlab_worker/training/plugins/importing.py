@@ -4,16 +4,16 @@ import ast
 import builtins
 import linecache
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Sequence
 from importlib import import_module
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from itertools import count
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
-from initlab_shared.errors import Invalid
+from torch import nn
+
 from initlab_shared.user_code import syntax
 from initlab_shared.user_code.bundle import Bundle
 
@@ -23,24 +23,28 @@ _open: dict[str, "Package"] = {}
 
 
 class Package:
-    """The loader of some bundles' modules. Their imports of each other stay within it."""
+    """The loader of a bundle's modules, for one job. Their imports of each other stay within it.
 
-    def __init__(self, bundles: Sequence[Bundle], files: dict[str, str]) -> None:
+    `network` are the modules of the job's network. Their `nn.Module` classes replace this bundle's
+    of the same file and name, so that an initializer's `isinstance` finds them.
+    """
+
+    def __init__(self, bundle: Bundle, network: Sequence[ModuleType]) -> None:
         self.name = f"{PREFIX}{next(_numbers)}"
-        self._bundles = [_with_files(bundle, files) for bundle in bundles]
-        self._files = files
+        self._bundle = bundle
+        self._network = {module.__name__.rpartition(".")[2]: module for module in network}
+        self._search_path = list(sys.path)
         self._paths: dict[str, str | None] = {self.name: None}
-        for path in files:
+        for path in bundle.files:
             parts = [self.name, *_module_of(path).split(".")]
             for length in range(1, len(parts)):
                 self._paths.setdefault(".".join(parts[:length]), None)
             self._paths[".".join(parts)] = path
+        _open[self.name] = self
 
-    def function_of(self, bundle: Bundle) -> Any:
-        found: Any = import_module(f"{self.name}.{_module_of(bundle.entry)}")
-        for name in bundle.function.split("."):
-            found = getattr(found, name)
-        return found
+    def function(self) -> Any:
+        module = import_module(f"{self.name}.{_module_of(self._bundle.entry)}")
+        return attrgetter(self._bundle.function)(module)
 
     def spec_of(self, name: str) -> ModuleSpec | None:
         if name not in self._paths:
@@ -54,21 +58,27 @@ class Package:
 
     def exec_module(self, module: ModuleType) -> None:
         if path := self._paths[module.__name__]:
+            own = {"__import__": self._import, "__build_class__": self._build_class}
             module.__file__ = file = f"{self.name}/{path}"
-            vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
+            vars(module)["__builtins__"] = vars(builtins) | own
             # Tracebacks, `inspect` and TorchScript read the source from here.
-            lines = [f"{line}\n" for line in self._files[path].split("\n")]
+            lines = [f"{line}\n" for line in self._bundle.files[path].split("\n")]
             linecache.cache[file] = (0, None, lines, file)
             tree = ast.Module(self._statements(path), [])
             exec(compile(tree, file, "exec", dont_inherit=True), vars(module))
 
     def _statements(self, path: str) -> list[ast.stmt]:
-        """Only what a digest covers is run."""
-        users = [bundle for bundle in self._bundles if path in bundle.files]
-        tree = syntax.parse(self._files[path], path)
-        if all(bundle.entry == path and not bundle.needs_whole_entry for bundle in users):
-            return syntax.needed_by(tree, [bundle.function for bundle in users])
-        return syntax.without_main_block(tree)
+        """Only what the digest covers is run."""
+        if path == self._bundle.entry:
+            return self._bundle.statements
+        return syntax.parse(self._bundle.files[path], path).body
+
+    def _build_class(self, *arguments: Any, **keywords: Any) -> Any:
+        built = builtins.__build_class__(*arguments, **keywords)
+        if isinstance(built, type) and issubclass(built, nn.Module):
+            module = self._network.get(built.__module__.rpartition(".")[2])
+            return getattr(module, built.__qualname__, built)
+        return built
 
     def _import(
         self,
@@ -80,14 +90,36 @@ class Package:
     ) -> ModuleType:
         top = f"{self.name}.{name.partition('.')[0]}"
         if level or top not in self._paths:
+            if not level:
+                self._refuse_unrecorded(name.partition(".")[0])
             return builtins.__import__(name, globals, locals, fromlist, level)
         module = builtins.__import__(f"{self.name}.{name}", fromlist=fromlist)
         return module if fromlist else sys.modules[top]
 
+    def _refuse_unrecorded(self, name: str) -> None:
+        """A module on a path that the code has added could be edited, and no digest would show."""
+        added = [folder for folder in sys.path if folder not in self._search_path]
+        spec = None if name in sys.modules else PathFinder.find_spec(name, added)
+        if spec and (spec.origin or not PathFinder.find_spec(name, self._search_path)):
+            raise ImportError(
+                f"{name} was not copied with your code, since only its change to sys.path finds "
+                "it. Put that folder in PYTHONPATH when you submit."
+            )
+
     def close(self) -> None:
+        del _open[self.name]
+        sys.path[:] = [folder for folder in sys.path if folder in self._search_path]
         for name, path in self._paths.items():
             sys.modules.pop(name, None)
             linecache.cache.pop(f"{self.name}/{path}", None)
+
+
+def imported_modules(bundle: Bundle, package: Package | None) -> list[ModuleType]:
+    """Those of the bundle's modules that are loaded: by this package, or else as installed."""
+    names = (
+        f"{package.name}.{name}" if package else name for name in map(_module_of, bundle.files)
+    )
+    return [sys.modules[name] for name in names if name in sys.modules]
 
 
 def _module_of(path: str) -> str:
@@ -102,36 +134,3 @@ class _Finder:
 
 
 sys.meta_path.insert(0, _Finder())
-
-
-@contextmanager
-def packages(bundles: Sequence[Bundle]) -> Iterator[dict[str, Package]]:
-    """A new package for each digest, so a job sees nothing that an earlier one left in a module.
-
-    Bundles that agree on their common files share a package. An initializer then recognizes the
-    classes of its network's file.
-    """
-    if (files := _common_files(bundles)) is not None:
-        found = dict.fromkeys((bundle.digest for bundle in bundles), Package(bundles, files))
-    else:
-        found = {bundle.digest: Package([bundle], bundle.files) for bundle in bundles}
-    opened = {package.name: package for package in found.values()}
-    _open.update(opened)
-    try:
-        yield found
-    finally:
-        for name in opened:
-            _open.pop(name).close()
-
-
-def _common_files(bundles: Sequence[Bundle]) -> dict[str, str] | None:
-    for order in (bundles, bundles[::-1]):
-        files = {path: text for bundle in order for path, text in bundle.files.items()}
-        with suppress(Invalid):
-            if all(_with_files(bundle, files).digest == bundle.digest for bundle in bundles):
-                return files
-    return None
-
-
-def _with_files(bundle: Bundle, files: dict[str, str]) -> Bundle:
-    return replace(bundle, files={path: files[path] for path in bundle.files})

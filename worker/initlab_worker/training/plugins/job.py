@@ -4,7 +4,7 @@ import logging
 import re
 import traceback
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import torch
@@ -47,15 +47,14 @@ def loaded(spec: JobSpec, folder: Path | None) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(global_state.patches_undone())
         stack.enter_context(global_state.settings_restored())
-        packages = stack.enter_context(importing.packages(list(bundles.values())))
         try:
-            stack.callback(of_this_job.reset, of_this_job.set(_import(bundles, packages)))
+            stack.callback(of_this_job.reset, of_this_job.set(_import(spec, bundles, stack)))
             yield
         except (Exception, SystemExit, KeyboardInterrupt) as error:
             if isinstance(error, _NOT_THE_CODES) or is_out_of_memory(error):
                 raise
-            names = " with ".join(part.name for part in named.values())
-            raise Invalid(_explain(error, names, files)) from error
+            suspect = named.get("network") or named["initializer"]
+            raise Invalid(_explain(error, suspect.name, files)) from error
 
 
 def _is_installed(kind: PluginKind, part: PluginOptions) -> bool:
@@ -76,28 +75,45 @@ def _read(part: PluginOptions, folder: Path | None) -> Bundle:
 
 
 def _import(
-    bundles: Mapping[PluginKind, Bundle], packages: Mapping[str, importing.Package]
+    spec: JobSpec, bundles: Mapping[PluginKind, Bundle], stack: ExitStack
 ) -> dict[PluginKind, Found]:
-    found = {}
+    """Afresh for each job, so that it sees nothing that an earlier one left in a module."""
+    found, network = {}, []
+    if "network" not in bundles and (own := installed("network").get(spec.network.name)):
+        network = importing.imported_modules(own.copy, None)
     for kind, code in bundles.items():
+        package = stack.enter_context(closing(importing.Package(code, network)))
         with global_state.seeded(0):
-            function = packages[code.digest].function_of(code)
+            function = package.function()
         found[kind] = Found(function, options_class(kind, function) if code.installed else None)
+        network = importing.imported_modules(code, package)
     return found
 
 
-def _explain(error: BaseException, names: str, files: Collection[str]) -> str:
+def _explain(error: BaseException, suspect: str, files: Collection[str]) -> str:
     """The error, and the frames of its traceback that are in the user's own files."""
     lines = [
         f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}\n    {frame.line}'
         for frame in traceback.extract_tb(error.__traceback__)
         if frame.filename.startswith(importing.PREFIX) or frame.filename.endswith(tuple(files))
     ]
-    if not lines:  # As in a backward pass, or in a layer of an nn.Sequential.
-        log.warning("%s failed outside its own files", names, exc_info=error)
     text = f"{type(error).__name__}: {str(error)[:1500]}".removesuffix(": ")
     if isinstance(error, ModuleNotFoundError):
         text += ". It is not installed on the worker, and is no file beside yours."
     elif isinstance(error, StopIteration):
         text += ". `batches` ends after one epoch: `itertools.cycle(batches)` repeats it."
-    return _PACKAGE.sub("", "\n".join([f"{names} failed with {text}", *lines[-_MAX_FRAMES:]]))
+    if not lines:
+        log.warning("%s failed outside its own files", suspect, exc_info=error)
+        lines = [f"  In a job of {suspect}, outside its own lines{_where(error)}."]
+    return _PACKAGE.sub("", "\n".join([text, *lines[-_MAX_FRAMES:]]))
+
+
+def _where(error: BaseException) -> str:
+    """An nn.Sequential or a backward pass runs none of the user's lines, so name the layer."""
+    place = ""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__") == "torch.autograd":
+            return ": in the backward pass"
+        if isinstance(layer := frame.f_locals.get("self"), torch.nn.Module):
+            place = f": in {type(layer).__name__}({layer.extra_repr()})"
+    return place
