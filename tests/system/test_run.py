@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -125,6 +126,7 @@ def test_however_it_is_stopped_the_same_command_goes_on(home):
         stored += rows(home, tables.epochs)[: epoch + 1]
         if number == signal.SIGKILL:
             (home.folder / "gate").unlink()
+            shutil.rmtree(Path(socket).parent)
         run.start()
     assert run.process.wait(90) == 0, run.output()
     assert len(rows(home, tables.experiments)) == 1

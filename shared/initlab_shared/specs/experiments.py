@@ -6,23 +6,31 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
-    AfterValidator,
     ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
     TypeAdapter,
     ValidationError,
-    create_model,
     model_validator,
 )
-from pydantic.fields import FieldInfo
 
 from initlab_shared import limits
 from initlab_shared.errors import Invalid
+from initlab_shared.specs.axes import (
+    SOME,
+    RecipeGrid,
+    RecipeValues,
+    SeedCount,
+    Seeds,
+    one_or_several,
+    recipe_grid,
+    refuse_repeats,
+    repeated,
+)
 from initlab_shared.specs.base import ALL_FIELDS, Name, PluginName, Seed, Spec, Title, refuse
 from initlab_shared.specs.initializers import Initializer, InitializerOptions
 from initlab_shared.specs.jobs import Conditions, Edit, JobSpec, Personal
@@ -31,12 +39,10 @@ from initlab_shared.specs.networks import Network
 from initlab_shared.specs.options import OptionsT, code_digest
 from initlab_shared.specs.plugins import Plugin, complete, for_job
 from initlab_shared.specs.questions import Question
-from initlab_shared.specs.recipes import Overrides, Preset, Recipe, RecipeOverrides
+from initlab_shared.specs.recipes import Preset
 
 DEFAULT_SEEDS = 6
 DEFAULT_MAX_SEEDS = 40
-_SOME = Field(min_length=1, max_length=limits.JOBS_PER_EXPERIMENT)
-_ADAPTED = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
 _INITIALIZER: TypeAdapter[InitializerOptions] = TypeAdapter(Initializer)
 
 Label = Annotated[Title, Field(min_length=1)]
@@ -71,23 +77,6 @@ def _arm(given: Any) -> Arm:
     return Arm(label, _INITIALIZER.validate_python(given))
 
 
-def _distinct(values: list[Any]) -> list[Any]:
-    _refuse_repeats("", values, "This value")
-    return values
-
-
-def _refuse_repeats(path: str, values: Sequence[Any], what: str) -> None:
-    seen = set()
-    for position, value in enumerate(map(repr, values)):
-        if value in seen:
-            refuse(f"{path}{position}", repeated(what))
-        seen.add(value)
-
-
-def repeated(what: str) -> str:
-    return f"{what} is already in the grid."
-
-
 Arms = list[
     Annotated[
         Arm,
@@ -95,83 +84,18 @@ Arms = list[
         PlainSerializer(Arm.flat),
     ]
 ]
-SeedCount = Annotated[int, Field(ge=1, le=limits.JOBS_PER_EXPERIMENT)]
-
-
-_SEED_LIST: TypeAdapter[list[int]] = TypeAdapter(
-    Annotated[list[Seed], _SOME, AfterValidator(_distinct)], config=_ADAPTED
-)
-
-
-def _seeds(given: Any) -> list[int] | Literal["auto"]:
-    if given == "auto":
-        return "auto"
-    if isinstance(given, list):
-        return _SEED_LIST.validate_python(given)
-    if type(given) is not int or not 1 <= given <= limits.JOBS_PER_EXPERIMENT:
-        raise ValueError(f'Give a count from 1 to {limits.JOBS_PER_EXPERIMENT}, a list, or "auto".')
-    return list(range(given))
-
-
-Seeds = Annotated[
-    list[int] | Literal["auto"],
-    PlainValidator(_seeds, json_schema_input_type=SeedCount | list[Seed] | Literal["auto"]),
-]
-
-
-class RecipeValues(Spec):
-    """Some of a recipe's values, each of which may be a list."""
-
-    def choices(self) -> dict[str, list[Any]]:
-        given = self.model_dump(exclude_none=True)
-        return {name: each if isinstance(each, list) else [each] for name, each in given.items()}
-
-    def combinations(self) -> list[Overrides]:
-        choices = self.choices()
-        every = product(*choices.values())
-        return [RecipeOverrides(**dict(zip(choices, values, strict=True))) for values in every]
-
-
-def _one_or_several(single: Any, item: Any) -> PlainValidator:
-    """A plain union would report each mistake twice, once for each alternative."""
-    listed = Annotated[list[item], _SOME, AfterValidator(_distinct)]
-    one: TypeAdapter[Any] = TypeAdapter(single | None, config=_ADAPTED)
-    several: TypeAdapter[Any] = TypeAdapter(listed, config=_ADAPTED)
-
-    def parse(given: Any) -> Any:
-        return (several if isinstance(given, list) else one).validate_python(given)
-
-    return PlainValidator(parse, json_schema_input_type=single | listed | None)
-
-
-def _listable(field: FieldInfo) -> tuple[Any, Any]:
-    kind = field.rebuild_annotation()
-    return Annotated[Any, _one_or_several(kind, kind)], Field(None, description=field.description)
-
-
-_LISTABLE: dict[str, Any] = {name: _listable(each) for name, each in Recipe.model_fields.items()}
-RecipeGrid = create_model(
-    "RecipeGrid",
-    __base__=RecipeValues,
-    __doc__="A recipe as in a job. Any value may be a list, and every combination is run.",
-    **_LISTABLE,
-)
-
-
-def _recipe_grid(given: Any) -> RecipeValues:
-    return RecipeGrid.model_validate({"preset": given} if isinstance(given, str) else given)
 
 
 class Grid(Conditions):
     """One job for each network, recipe, arm and seed."""
 
-    networks: Annotated[list[Network], _SOME]
+    networks: Annotated[list[Network], SOME]
     """Names from `GET /v1/networks`, or objects with such a name and options."""
-    initializers: Annotated[Arms, _SOME]
+    initializers: Annotated[Arms, SOME]
     """The arms: names from `GET /v1/initializers`, or objects with a name, options and `label`."""
     recipe: Annotated[
         RecipeValues,
-        PlainValidator(_recipe_grid, json_schema_input_type=Preset | RecipeGrid),
+        PlainValidator(recipe_grid, json_schema_input_type=Preset | RecipeGrid),
         ALL_FIELDS,
     ] = RecipeGrid()
     """A preset's name, or the values that differ from the preset, each one or a list."""
@@ -271,9 +195,9 @@ class Grid(Conditions):
             refuse("max_seeds", 'This is for "seeds": "auto".')
         if self.is_auto and len(self.initializers) < 2:
             refuse("seeds", "Automatic seeds stop at a verdict, which takes at least two arms.")
-        _refuse_repeats("networks.", self.networks, "This network")
+        refuse_repeats("networks.", self.networks, "This network")
         options = [arm.initializer for arm in self.initializers]
-        _refuse_repeats("initializers.", options, "This initializer")
+        refuse_repeats("initializers.", options, "This initializer")
         _ = self.specs
         return self
 
@@ -327,7 +251,7 @@ class ExperimentRequest(Personal, Grid):
 class Extension(Spec):
     """More seeds for every arm, more arms for every seed, or both."""
 
-    seeds: Annotated[int | list[int] | None, _one_or_several(SeedCount, Seed)] = None
+    seeds: Annotated[int | list[int] | None, one_or_several(SeedCount, Seed)] = None
     """A list of new seeds, or how many to add of the lowest that are not yet used. With automatic
     seeds, the number by which `max_seeds` rises."""
     initializers: Annotated[Arms, Field(max_length=limits.JOBS_PER_EXPERIMENT)] = Field(default=[])

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, insert, select
 
 from initlab_shared.errors import Invalid
-from initlab_shared.specs.experiments import Grid, at_position, grid_field, repeated
+from initlab_shared.specs.axes import repeated
+from initlab_shared.specs.experiments import Grid, at_position, grid_field
 from initlab_shared.specs.identity import Requirements, group_key
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.plugins import PLUGIN_KINDS
