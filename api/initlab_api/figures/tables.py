@@ -20,7 +20,8 @@ def comparison(study: Study) -> Table:
     for group in found.groups:
         group.arms = study.shown(group.arms)
     table = comparison_table(found)
-    table.caption = " ".join([table.caption, *found.notes])
+    notes = dict.fromkeys(note for group in found.groups for note in group.notes)
+    table.caption = " ".join([table.caption, *found.notes, *notes])
     return table
 
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Body, Query, Response
 from initlab_api.dependencies import DatabaseDep, IdPath, Reader, SubmissionDep
 from initlab_api.replies import reply
 from initlab_api.routes.lifecycle import Resource
+from initlab_shared.comparison import auto_seeds
 from initlab_shared.schemas.base import Page
 from initlab_shared.schemas.experiments import (
     Experiment,
@@ -119,8 +120,10 @@ def extend_experiment(
     """Add seeds or arms. Once a result exists, new seeds are judged at a stricter level."""
     caller = submission.caller
     if dry_run:
+        with database.read() as db:
+            open_arms = auto_seeds.open_arms(db, id)
         with database.write() as db:
-            return reply(lifecycle.plan_extension(db, caller, id, more))
+            return reply(lifecycle.plan_extension(db, caller, id, more, open_arms))
     return _EXPERIMENTS.accept(submission, lambda db: lifecycle.extend(db, caller, id, more))
 
 

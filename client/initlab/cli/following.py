@@ -50,7 +50,7 @@ def submit(
         remark(f"{reference}: {new} jobs queued, {reused} reused.")
         if reply["adding_seeds"]:
             remark(
-                f"Seeds are added until each arm has a verdict, up to {reply['grid']['max_seeds']}."
+                f"Arms without a verdict will get more seeds, up to {reply['grid']['max_seeds']}."
             )
     elif reply["reused"]:
         remark(f"{reference} is identical, so it is reused. --force runs it again.")

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 
 from sqlalchemy import Connection
 
@@ -10,6 +11,7 @@ from initlab_shared.comparison.compare import compare
 from initlab_shared.comparison.groups import across_rates
 from initlab_shared.comparison.runs import Selection
 from initlab_shared.process import repeat
+from initlab_shared.schemas.comparisons import Contrast
 from initlab_shared.schemas.queries import ComparisonQuery
 from initlab_shared.store.db.database import Database
 from initlab_shared.store.experiments import batches
@@ -35,7 +37,7 @@ def add_batches(database: Database) -> None:
         try:
             with database.read() as db:
                 selection = loading.of_experiment(db, experiment_id)
-                wanted = _seeds_wanted(db, selection)
+                wanted = _by_arm(db, selection, lambda each: each.next_checkpoint or 0)
             assert selection.experiment is not None
             with database.write() as db:
                 added = batches.add(db, selection.experiment, wanted)
@@ -48,18 +50,24 @@ def add_batches(database: Database) -> None:
         raise errors[0]
 
 
-def _seeds_wanted(db: Connection, selection: Selection) -> dict[int, int]:
-    """The number of seeds that each open arm and its baseline need, by one of the arm's jobs."""
+def open_arms(db: Connection, experiment_id: int) -> list[int]:
+    """A job of each arm that would get more automatic seeds if `max_seeds` rose."""
+    selection = loading.of_experiment(db, experiment_id)
+    if not (selection.experiment and selection.experiment.grid.is_auto):
+        return []
+    return [*_by_arm(db, selection, lambda each: each.verdict in ("pending", "inconclusive"))]
+
+
+def _by_arm(
+    db: Connection, selection: Selection, need: Callable[[Contrast], int]
+) -> dict[int, int]:
+    """Each arm's need, unless it is 0, by one of the arm's jobs. A baseline has the greatest."""
     found = compare(db, selection, ComparisonQuery())
     groups = selection.groups
     parts = across_rates(groups) if selection.question.best_rate else [[group] for group in groups]
-    wanted: dict[int, int] = {}
+    by_job: dict[int, int] = {}
     for result, members in zip(found.groups, parts, strict=True):
-        seeds = {
-            arm.label: arm.vs_baseline.next_checkpoint or 0
-            for arm in result.arms
-            if arm.vs_baseline
-        }
-        seeds[str(found.baseline)] = max(seeds.values())
-        wanted |= {arm.runs[0].job_id: seeds[arm.label] for group in members for arm in group.arms}
-    return {job_id: seeds for job_id, seeds in wanted.items() if seeds}
+        needs = {arm.label: need(arm.vs_baseline) for arm in result.arms if arm.vs_baseline}
+        needs[str(found.baseline)] = max(needs.values())
+        by_job |= {arm.runs[0].job_id: needs[arm.label] for group in members for arm in group.arms}
+    return {job_id: value for job_id, value in by_job.items() if value}

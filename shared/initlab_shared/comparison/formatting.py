@@ -65,3 +65,8 @@ def brief(value: float, unit: str, sign: str = "") -> str:
     """With three significant digits."""
     rounded = float(f"{round(value * UNITS[unit].factor, 12):.3g}")
     return f"{rounded:{sign}zg}"
+
+
+def p_value(p: float | None) -> str:
+    """With enough digits to show on which side of 0.05 it lies."""
+    return significant(p, 2 if significant(p, 2) != "0.05" else 4)

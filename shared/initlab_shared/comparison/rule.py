@@ -60,6 +60,10 @@ class Evidence:
         return sum(pair.arm.broken for pair in pairs), sum(pair.baseline.broken for pair in pairs)
 
     @property
+    def all_broken(self) -> bool:
+        return bool(self.pairs) and self.broken == (len(self.pairs),) * 2
+
+    @property
     def differences(self) -> dict[int, float]:
         return {seed: own.value - base.value for seed, (own, base) in self.compared.items()}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import log
+from math import inf, log
 
 import numpy as np
 from sqlalchemy import Connection
@@ -59,13 +59,17 @@ def scale_gap(arm: Scale | None, baseline: Scale | None) -> ScaleGap | None:
         ratios = np.where(arm.std == baseline.std, 1, arm.std / baseline.std)
         allowed = _TOLERANCE + _STANDARD_ERRORS * np.hypot(arm.noise, baseline.noise)
         differs = np.abs(np.log(ratios)) > allowed
-    typical = np.median(ratios[differs] if differs.any() else ratios)
+        typical = np.exp(np.median(np.log(ratios[differs] if differs.any() else ratios)))
     return ScaleGap(float(typical), bool(differs.any()))
 
 
 def scale_notes(baseline: str, gaps: Mapping[str, ScaleGap | None]) -> list[str]:
     """One note for all the arms that start at another scale than the baseline."""
-    ratios = [f"{label} {gap.ratio:.2g}×" for label, gap in gaps.items() if gap and gap.differs]
+    ratios = [
+        f"{label} {f'{gap.ratio:.2g}' if gap.ratio < inf else '∞'}×"
+        for label, gap in gaps.items()
+        if gap and gap.differs
+    ]
     if not ratios:
         return []
     return [f"Initial std against {baseline}: {', '.join(ratios)}. Scale differs, not only shape."]

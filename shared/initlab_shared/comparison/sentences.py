@@ -54,6 +54,9 @@ class Sentence:
         evidence, arm, baseline = self.judgement.evidence, self.arm, self.baseline
         if evidence.verdict == "neither_trains":
             return f"Neither {arm} nor {baseline} trains (every run diverged or ended at chance)"
+        if evidence.all_broken:
+            goal = "reaches the target" if self.unit == "epochs" else "has a finite loss"
+            return f"Neither {arm} nor {baseline} {goal}"
         if evidence.test is None:
             return f"No verdict on {arm} against {baseline} (it takes at least 2 shared seeds)"
         if evidence.verdict == "inconclusive" and evidence.test == "fisher":
@@ -65,7 +68,7 @@ class Sentence:
         else:
             claim = f"{arm} is {evidence.verdict} than {baseline}"
         if evidence.test == "paired_t" and any(evidence.broken):
-            claim += " when both train"
+            claim += " when both reach the target" if self.unit == "epochs" else " when both train"
         claim += f" ({self._support()})"
         if evidence.verdict != "equivalent" and (evidence.p_equivalence or 1) < 0.05:
             claim += f", though by less than the margin of {self._amount(evidence.margin or 0)}"
@@ -80,14 +83,18 @@ class Sentence:
             parts.append("by broken runs")
         if len(self.schedule.family.checkpoints) > 1:
             parts.append(f"at {count(self.judgement.checkpoint or 0, 'seed')}")
-        return ", ".join([*parts, f"p = {evidence.p_deciding:.2g}"])
+        if rates := self.judgement.other_rates:
+            parts.append(f"when their best rates were {rates[0]:g} and {rates[1]:g}")
+        return ", ".join([*parts, f"p = {formatting.p_value(evidence.p_deciding)}"])
 
     def _broken(self) -> str | None:
         evidence = self.judgement.evidence
-        (own, base), runs = evidence.broken, count(len(evidence.pairs), "run")
-        if not own + base or evidence.verdict == "neither_trains":
+        own, base = evidence.broken
+        if not own + base or evidence.all_broken:
             return None
-        return f"{own} of its {runs} broke, against {base} of the baseline's"
+        what = "missed the target" if self.unit == "epochs" else "broke"
+        runs = count(len(evidence.pairs), "run")
+        return f"of {runs} each, {own} {what} in {self.arm} and {base} in {self.baseline}"
 
     def _missing(self) -> str | None:
         judged = self.judgement

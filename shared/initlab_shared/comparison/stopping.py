@@ -42,6 +42,8 @@ class Judgement:
     last_open: Evidence | None = None
     """While it is pending: the evidence at the last checkpoint."""
     rates_without_results: Sequence[Sample] = ()
+    other_rates: tuple[float, float] | None = None
+    """The arm's and the baseline's learning rate, if later seeds have changed which is best."""
 
 
 def judge(
@@ -68,6 +70,7 @@ def judge(
                 kept.checkpoint if kept else None,
                 missing,
                 rates_without_results=found.rates_without_results,
+                other_rates=kept.other_rates if kept else None,
             )
         elif found.evidence.verdict != "inconclusive":
             kept = found
@@ -80,10 +83,11 @@ def judge(
 
 
 def _may_go_on(last: Judgement | None) -> bool:
-    """More seeds cannot help a contrast whose runs mostly fail."""
+    """More seeds cannot help a contrast whose runs mostly fail, or all miss their target."""
     if last is None:
         return True
-    return not last.rates_without_results and 2 * len(last.evidence.pairs) > (last.checkpoint or 0)
+    enough_pairs = 2 * len(last.evidence.pairs) > (last.checkpoint or 0)
+    return enough_pairs and not (last.rates_without_results or last.evidence.all_broken)
 
 
 def _at(
@@ -99,9 +103,14 @@ def _at(
     missing = Counter(
         run.state if run else "absent" for run in runs if not (run and run.has_result)
     )
-    own, base = best_rate(arm, seeds).outcomes, best_rate(baseline, seeds).outcomes
+    chosen = best_rate(arm, seeds), best_rate(baseline, seeds)
+    own, base = (sample.outcomes for sample in chosen)
+    changed = chosen[0] is not best_rate(arm) or chosen[1] is not best_rate(baseline)
+    rates = (chosen[0].learning_rate, chosen[1].learning_rate) if changed else None
     pairs = {seed: Pair(own[seed], base[seed]) for seed in seeds if seed in own and seed in base}
     whole = {seed: p for seed, p in pairs.items() if p.arm.has_result and p.baseline.has_result}
     empty = [s for side in (arm, baseline) if len(side) > 1 for s in side if not s.results(seeds)]
     evidence = weigh(whole, schedule.level(checkpoint.share), criteria)
-    return Judgement(evidence, checkpoint.seeds, missing, rates_without_results=empty)
+    return Judgement(
+        evidence, checkpoint.seeds, missing, rates_without_results=empty, other_rates=rates
+    )

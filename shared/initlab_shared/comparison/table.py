@@ -1,6 +1,6 @@
 """The comparison as a table of finished cells, for the command, the page and papers alike."""
 
-from initlab_shared.comparison.formatting import UNITS, amount, count, fixed, interval, significant
+from initlab_shared.comparison.formatting import UNITS, amount, fixed, interval, p_value
 from initlab_shared.schemas.comparisons import ArmResult, GroupResult, Verdicts
 from initlab_shared.schemas.figures import Column, ColumnKind, Table
 
@@ -16,28 +16,32 @@ def comparison_table(found: Verdicts) -> Table:
     ]
     titles = [title for title in (rows[0] if rows else ()) if any(row[title] for row in rows)]
     return Table(
-        caption=_caption(found) if rows else "No job matches.",
+        caption=_caption(found, rows) if rows else "No job matches.",
         columns=[Column(title=title, kind=_KINDS.get(title, "number")) for title in titles],
         rows=[[row[title] for title in titles] for row in rows],
     )
 
 
-def _caption(found: Verdicts) -> str:
+def _caption(found: Verdicts, rows: list[dict[str, str]]) -> str:
     arms = [arm for group in found.groups for arm in group.arms]
-    where = f" for {found.groups[0].label}" if len(found.groups) == 1 else ""
+    contrasts = [arm.vs_baseline for arm in arms if arm.vs_baseline]
+    what = f"{found.description}, against {found.baseline}."
     parts = [
-        f"{found.description[0].upper()}{found.description[1:]}{where}, against {found.baseline}."
+        f"{found.groups[0].label}: {what}" if len(found.groups) == 1 else what[0].upper() + what[1:]
     ]
     if found.metric.startswith("averaged_"):
         parts.append("Plain is the same score without weight averaging.")
-    if found.contrasts:
-        contrasts = count(found.contrasts, "contrast")
-        parts.append(f"Intervals (95%) and p are corrected for {contrasts} and for every look.")
-    if margins := {a.vs_baseline.margin for a in arms if a.vs_baseline and a.vs_baseline.margin}:
+    if contrasts:
+        parts.append("Intervals (95%) and p are corrected for all contrasts and extensions.")
+    if len({arm.n for arm in arms} | {contrast.pairs for contrast in contrasts}) > 1:
+        parts.append("A difference is over the pairs of runs that Wins counts.")
+    if margins := {contrast.margin for contrast in contrasts if contrast.margin}:
         ends = dict.fromkeys(amount(end, found.unit) for end in (min(margins), max(margins)))
         parts.append(f"Margin: {' to '.join(ends)}.")
     if any(arm.broken for arm in arms):
-        parts.append("A broken run diverged, ended at chance or missed the target.")
+        missed = ", or missed the target" if found.unit == "epochs" else ""
+        parts.append(f"A broken run diverged or ended at chance{missed}.")
+    if any("(" in cell for row in rows for title, cell in row.items() if title not in _KINDS):
         parts.append("Values in brackets are of the survivors alone.")
     return " ".join(parts)
 
@@ -74,7 +78,7 @@ def _of_contrast(found: Verdicts, arm: ArmResult) -> dict[str, str]:
             f"({difference})" if of_survivors else difference,
             interval(contrast.ci, unit.decimals, unit.factor, "+"),
             f"{contrast.wins} of {contrast.pairs}",
-            significant(None if contrast.verdict == "pending" else p, 2),
+            p_value(None if contrast.verdict == "pending" else p),
             contrast.verdict,
         ]
     return dict(zip(titles, cells, strict=True))

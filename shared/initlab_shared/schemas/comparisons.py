@@ -68,8 +68,8 @@ class Contrast(Record):
     ratio: FiniteFloat
     """The arm's mean over the baseline's, on the same seeds."""
     ci: tuple[float, float] | None
-    """The interval that decides. All of a family's intervals hold together at 95%. Null while
-    planned runs are missing, and where the counts of broken runs decide."""
+    """The interval that decides. All of a family's intervals hold together at 95%. Null until
+    a checkpoint has been judged, while pending, and where the counts of broken runs decide."""
     level: float
     """The two-sided level of this contrast's tests: its share of the family's 5%."""
     margin: float | None

@@ -73,6 +73,8 @@ def one_of(kinds: Mapping[str, type[Spec]], plugin: type[Spec]) -> PlainValidato
     def parse(given: Any) -> Spec:
         if isinstance(given, Spec):
             given = given.model_dump()
+        if isinstance(given, str) and "=" in given:
+            raise ValueError('Give options in an object, such as {"name": "normal", "std": 0.1}.')
         options = {"name": given} if isinstance(given, str) else given
         if not isinstance(options, dict):
             raise ValueError("Give a name, or an object with a name and its options.")

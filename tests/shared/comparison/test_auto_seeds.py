@@ -122,6 +122,12 @@ def test_an_extension_raises_the_cap_for_open_arms_and_a_new_arm_starts_afresh(a
     here = f"/{submit(api, initializers=['he_normal', 'zeros', 'nspl'], **AUTO)['id']}"
     finish(api, hand)
     assert fault(post(api, f"{here}/extend", seeds=[99])) == "seeds"
+    for more, costs in [
+        ({"seeds": 4}, (8, 8)),
+        ({"seeds": 4, "initializers": ["laplace"]}, (14, 28)),
+    ]:
+        plan = accepted(post(api, f"{here}/extend?dry_run=true", **more), 200)
+        assert (plan["job_count"], plan["max_job_count"]) == costs
     extended = accepted(post(api, f"{here}/extend", seeds=4, initializers=["laplace"]))
     assert (extended["grid"]["max_seeds"], len(extended["new_job_ids"])) == (20, 6)
     assert finish(api, hand) == {"he_normal": 4, "nspl": 4, "laplace": 10}
@@ -161,3 +167,26 @@ def test_a_request_that_cannot_be_automatic_says_why(api):
         ({"seeds": "automatic"}, "seeds"),
     ]:
         assert fault(post(api, **GRID | changes)) == field
+
+
+def test_a_target_that_no_run_reaches_ends_it(api, hand):
+    created = submit(api, question={"reach": 0.99}, **AUTO)
+    assert finish(api, hand) == {"he_normal": 6, "nspl": 6}
+    found = contrast(api, f"/v1/experiments/{created['id']}")
+    assert (found["verdict"], found["sentence"]) == (
+        "inconclusive",
+        "Neither nspl nor he_normal reaches the target.",
+    )
+
+
+def test_a_verdict_names_its_rates_if_later_seeds_change_the_best(api, hand):
+    def by_rate(spec):
+        ahead = (spec["recipe"]["learning_rate"] == 0.1) == (spec["seed"] >= 6)
+        return [0.1, {"accuracy": curve(spec)[2], "validation_accuracy": 0.5 + ahead / 10}]
+
+    recipe = {"epochs": 1, "validation_size": 50, "learning_rate": [0.01, 0.1]}
+    created = submit(api, initializers=ARMS, recipe=recipe, question={"best_rate": True}, **AUTO)
+    finish(api, hand, by_rate)
+    found = arms(api, f"/v1/experiments/{created['id']}/comparison")
+    assert found["he_normal"]["learning_rate"] == 0.1
+    assert "their best rates were 0.01 and 0.01" in found["zeros"]["vs_baseline"]["sentence"]

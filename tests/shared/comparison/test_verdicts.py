@@ -167,7 +167,7 @@ def test_an_arm_that_always_diverges_is_worse(api, hand):
     found = contrast(api, path)
     assert (found["verdict"], found["test"], found["ci"]) == ("worse", "fisher", None)
     assert found["points"] == pytest.approx(-60.83, abs=0.01)
-    assert found["sentence"].endswith("6 of its 6 runs broke, against 0 of the baseline's.")
+    assert found["sentence"].endswith("of 6 runs each, 6 broke in nspl and 0 in he_normal.")
     assert contrast(api, path, metric="test_loss")["verdict"] == "worse"
 
 
@@ -186,7 +186,7 @@ def test_one_broken_run_hides_no_steady_difference(api, hand, broken, seeds, acc
     found = contrast(api, path)
     assert (found["verdict"], found["difference"] > 0) == (verdict, verdict == "better")
     assert f"{verdict} than he_normal when both train" in found["sentence"]
-    assert f"1 of its {seeds} runs broke, against 0" in found["sentence"]
+    assert f"of {seeds} runs each, 1 broke in nspl and 0" in found["sentence"]
     row, caption = cells(api, path)
     assert (row["Broken"], row["Training loss"]) == (
         "1",
@@ -301,3 +301,20 @@ def test_a_filter_ignores_cancelled_jobs_and_pairs_only_shared_seeds(api, hand):
     accepted(api.http.post(f"/v1/jobs/{api.submit(**spec | {'seed': 77})['id']}/cancel"), 200)
     found = arms(api, "/v1/comparisons")["nspl"]["vs_baseline"]
     assert (found["verdict"], found["pairs"]) == ("better", 5)
+
+
+def test_an_arm_added_on_alexnet_redraws_what_its_baseline_does(api, hand):
+    created = submit(
+        api, networks=["alexnet"], initializers=[{"name": "he_normal", "layers": "all"}], seeds=1
+    )
+    extended = accepted(post(api, f"/{created['id']}/extend", initializers=["nspl"]))
+    assert extended["labels"] == ["he_normal(layers=all)", "nspl(layers=all)"]
+
+
+def test_a_downloaded_table_has_its_groups_notes(api, hand):
+    def curve(spec):
+        return [{"accuracy": a, "std": 0.1 * (name(spec) == "he_normal")} for a in tabled(spec)]
+
+    path = study(api, hand, curve)
+    assert "nspl 0×" in api.http.get(f"{path}/tables/comparison.md").text
+    assert "he_normal ∞×" in api.http.get(f"{path}/tables/comparison.md?baseline=nspl").text

@@ -184,7 +184,8 @@ def test_submission_needs_no_heavy_import():
         ("alexnet", {}, "conv", "keep", "nspl"),
         ("alexnet", {"layers": "conv", "bias": "keep"}, "conv", "keep", "nspl"),
         ("alexnet", {"layers": "all"}, "all", "zero", "nspl(layers=all)"),
-        ("alexnet", {"bias": "zero"}, "conv", "zero", "nspl(layers=conv)"),
+        ("alexnet", {"bias": "zero"}, "conv", "zero", "nspl(bias=zero)"),
+        ("alexnet", {"layers": "conv"}, "conv", "zero", "nspl(bias=zero)"),
         ("resnet20", {}, "all", "zero", "nspl"),
         ("resnet20", {"layers": "all", "bias": "keep"}, "all", "keep", "nspl(bias=keep)"),
     ],
@@ -193,6 +194,9 @@ def test_alexnet_follows_the_paper_unless_layers_are_named(network, given, layer
     spec = JobRequest(network=network, initializer={"name": "nspl", **given}).spec()
     assert (spec.initializer.layers, spec.initializer.bias) == (layers, bias)
     assert arm_label(spec.initializer, [spec.network]) == label
+    assert Grid(networks=[network], initializers=[{"name": "nspl", **given}]).labelled(
+        []
+    ).labels == [label]
     assert JobRequest(**spec.model_dump()).spec() == spec
 
 

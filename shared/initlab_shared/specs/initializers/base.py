@@ -42,13 +42,13 @@ class InitializerOptions(Options):
 
     def abbreviated(self, networks: Sequence[NetworkOptions | None]) -> Self:
         """Without a `layers` or `bias` that the defaults imply on all of these networks."""
-        for implied in (("layers", "bias"), ("bias",), ("layers",)):
-            shorter = self.model_copy(update=dict.fromkeys(implied))
-            if shorter != self and all(
-                shorter.for_network(n) == self.for_network(n) for n in networks
-            ):
+        first, *others = meanings = [self.for_network(network) for network in networks]
+        whole = first if all(other == first for other in others) else self
+        for implied in (("layers", "bias"), ("layers",), ("bias",)):
+            shorter = whole.model_copy(update=dict.fromkeys(implied))
+            if shorter != whole and [shorter.for_network(n) for n in networks] == meanings:
                 return shorter
-        return self
+        return whole
 
     def incompatibility(self, network: NetworkOptions) -> str | None:
         """Why this initializer cannot be applied to a network, if it cannot."""

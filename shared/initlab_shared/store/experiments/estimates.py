@@ -12,7 +12,7 @@ from initlab_shared.specs.stored import read_spec
 from initlab_shared.store import workers
 from initlab_shared.store.db.dialects import among
 from initlab_shared.store.db.tables import epochs, jobs
-from initlab_shared.store.experiments.cells import Cell
+from initlab_shared.store.experiments.growth import Growth
 from initlab_shared.store.jobs import submissions
 from initlab_shared.store.jobs.identity import JobRow
 from initlab_shared.store.jobs.submissions import Reuse
@@ -26,10 +26,8 @@ class _PastRun(NamedTuple):
     epoch_seconds: float
 
 
-def plan(
-    db: Connection, labels: list[str], first: Sequence[Cell], every: Sequence[Cell], reuse: Reuse
-) -> Plan:
-    """`first` are the cells that are added at once, of `every` one that may be."""
+def plan(db: Connection, growth: Growth, reuse: Reuse, device: str, precision: str) -> Plan:
+    grid, first, every = growth
     old = submissions.reusable(db, [cell.job for cell in every], reuse)
     new, max_new = ([c.job for c in cells if c.job.identity not in old] for cells in (first, every))
     max_seconds, basis = _estimate(db, max_new)
@@ -39,9 +37,9 @@ def plan(
         new_count=len(new),
         reused_count=len(reused),
         reused_job_ids=reused,
-        labels=labels,
-        device=every[0].job.spec.device,
-        precision=every[0].job.spec.precision,
+        labels=grid.labels,
+        device=device,
+        precision=precision,
         estimated_seconds=max_seconds if len(new) == len(max_new) else _estimate(db, new)[0],
         max_job_count=len(every),
         max_new_count=len(max_new),

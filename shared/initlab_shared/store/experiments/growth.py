@@ -1,6 +1,6 @@
 """The grid, cells and checkpoints that a new experiment, or an extension, leads to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import count, islice
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from sqlalchemy import Connection
 
 from initlab_shared.errors import Conflict, Invalid
-from initlab_shared.specs.experiments import Extension, Grid
+from initlab_shared.specs.experiments import Arm, Extension, Grid
 from initlab_shared.specs.families import Family
 from initlab_shared.specs.options import PluginOptions, code_digest
 from initlab_shared.store import code, workers
@@ -39,8 +39,8 @@ def start(db: Connection, owner: str, asked: Grid, old_arms: int = 0) -> Growth:
 
 def extend(db: Connection, experiment: StoredExperiment, more: Extension) -> Growth:
     """Errors name positions in `more`, not in the grid."""
-    old = experiment.grid
-    larger = {"initializers": [arm.flat() for arm in old.initializers + more.initializers]}
+    old, added = experiment.grid, [_like_baseline(arm, experiment) for arm in more.initializers]
+    larger = {"initializers": [arm.flat() for arm in old.initializers + added]}
     changes = larger | _more_seeds(old, more) | requests.hardware_of(db, requests_of(experiment.id))
     try:
         asked = Grid.model_validate(old.stored() | changes).checked()
@@ -56,6 +56,33 @@ def extend(db: Connection, experiment: StoredExperiment, more: Extension) -> Gro
     growth = Growth(grid, cells.not_among(first, present), cells.not_among(every, present))
     _require_recorded_code(old, growth.every)
     return growth
+
+
+def for_open_arms(
+    db: Connection, experiment: StoredExperiment, growth: Growth, open_arms: Collection[int]
+) -> Growth:
+    """Without the automatic seeds of arms that have their verdict."""
+    present = cells.stored(db, experiment.id)
+    going_on = {present[job_id].position[:2] for job_id in open_arms if job_id in present}
+    new_arms = growth.grid.labels[len(experiment.grid.labels) :]
+    may_run = {*new_arms, experiment.baseline} if new_arms else set()
+    every = [c for c in growth.every if c.position[:2] in going_on or c.label in may_run]
+    first = {cell.position for cell in growth.first}
+    # Once it is done, the added seeds are one batch for every open arm.
+    certain = going_on if experiment.auto_state == "done" else set()
+    return Growth(
+        growth.grid, [c for c in every if c.position in first or c.position[:2] in certain], every
+    )
+
+
+def _like_baseline(arm: Arm, experiment: StoredExperiment) -> Arm:
+    """A baseline that redraws all of AlexNet's layers, as 0.1.0's did, passes that on."""
+    grid = experiment.grid
+    baseline = grid.initializers[grid.labels.index(experiment.baseline)].initializer
+    inherits = arm.initializer.layers is None and not code_digest(arm.initializer)
+    if inherits and baseline.layers == "all" and any(n.redraws_convs_only for n in grid.networks):
+        return Arm(arm.label, arm.initializer.model_copy(update={"layers": "all"}))
+    return arm
 
 
 def _require_recorded_code(old: Grid, added: Sequence[Cell]) -> None:

@@ -1,6 +1,6 @@
 """Creating and changing experiments. Each function belongs inside one write transaction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -39,10 +39,11 @@ def create(db: Connection, owner: str, request: ExperimentRequest) -> Receipt:
 def plan(db: Connection, owner: str, request: ExperimentRequest) -> Plan:
     """What `create` would do."""
     with _rolled_back(db):
-        grid, first, every = growth.start(db, owner, request)
-    grid.choose_baseline(request.baseline or request.question.baseline)
+        found = growth.start(db, owner, request)
+    found.grid.choose_baseline(request.baseline or request.question.baseline)
     reuse = cells.reuse_for(request.question, request.force)
-    return estimates.plan(db, grid.labels, first, every, reuse)
+    spec = found.first[0].job.spec
+    return estimates.plan(db, found, reuse, spec.device, spec.precision)
 
 
 def extend(db: Connection, caller: Caller, id: int, more: Extension) -> Receipt:
@@ -64,13 +65,18 @@ def extend(db: Connection, caller: Caller, id: int, more: Extension) -> Receipt:
     return _receipt(id, cells.add(db, experiment, first, more.force))
 
 
-def plan_extension(db: Connection, caller: Caller, id: int, more: Extension) -> Plan:
-    """What `extend` would do."""
+def plan_extension(
+    db: Connection, caller: Caller, id: int, more: Extension, open_arms: Collection[int]
+) -> Plan:
+    """What `extend` would do. `open_arms` has a job of each arm that would get more seeds."""
     experiment = _changeable(db, caller, id)
     with _rolled_back(db):
-        grid, first, every = growth.extend(db, experiment, more)
+        found = growth.extend(db, experiment, more)
+    if experiment.grid.is_auto:
+        found = growth.for_open_arms(db, experiment, found, open_arms)
     reuse = cells.reuse_for(experiment.question, more.force)
-    return estimates.plan(db, grid.labels, first, every, reuse)
+    hardware = requests.hardware_of(db, requests_of(id))
+    return estimates.plan(db, found, reuse, **hardware)
 
 
 def describe(db: Connection, caller: Caller, id: int) -> dict[str, Any]:

@@ -14,7 +14,7 @@ function describe(plan) {
   const range = (field, write = String) =>
     [...new Set([plan[field], plan[`max_${field}`]].map(write))].join(" to ");
   const known = plan.max_estimated_seconds !== null;
-  const time = known ? `about ${range("estimated_seconds", duration)}` : "unknown";
+  const time = known ? `${range("estimated_seconds", duration)}, roughly` : "unknown";
   return [
     h("p.large", plan.max_job_count > 1 ? `${range("job_count")} runs` : "1 run"),
     facts({
