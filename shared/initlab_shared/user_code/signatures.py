@@ -15,7 +15,7 @@ Kind = Literal["network", "initializer"]
 
 SUPPLIED: dict[Kind, tuple[str, ...]] = {
     "network": ("num_classes", "in_channels", "image_size"),
-    "initializer": ("batches",),
+    "initializer": ("batches", "seed"),
 }
 """The parameters that initlab fills, if the function has them."""
 RESERVED: dict[Kind, tuple[str, ...]] = {

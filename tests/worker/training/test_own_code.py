@@ -84,11 +84,45 @@ def test_the_model_arrives_as_pytorchs_default_and_what_is_left_is_listed(bench)
     assert first.left_alone == "idea.py::mine did not change it."
 
 
-@pytest.mark.parametrize("draw", ["torch.rand(())", "numpy.random.rand()", "random.random()"])
-def test_every_generator_follows_the_seed(bench, draw):
-    body = f"model[1].bias.data.fill_({draw})"
-    first, again, other = (bench.initial(bench.job(body, seed=s))["1.bias"][0] for s in (1, 1, 2))
+@pytest.mark.parametrize(
+    ("signature", "draw"),
+    [
+        ("model", "torch.rand(())"),
+        ("model", "numpy.random.rand()"),
+        ("model", "random.random()"),
+        ("model", "numpy.random.default_rng().random()"),
+        ("model", "random.Random(torch.initial_seed()).random()"),
+        ("model, at_import=torch.rand(())", "at_import"),
+        ("model, seed=42", "numpy.random.RandomState(seed).rand()"),
+    ],
+)
+def test_every_generator_follows_the_seed(bench, signature, draw):
+    jobs = (bench.job(f"model[1].bias.data.fill_({draw})", signature, seed=s) for s in (1, 1, 2))
+    first, again, other = (bench.initial(each)["1.bias"][0] for each in jobs)
     assert first == again != other
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        "torch.manual_seed(42) and torch.rand(())",
+        "torch.rand((), generator=torch.Generator())",
+        "numpy.random.seed(0) or numpy.random.rand()",
+        "numpy.random.default_rng(0).random()",
+        "helper.draw()",
+    ],
+)
+def test_a_function_that_would_give_all_seeds_one_draw_fails(bench, draw):
+    helper = "import random\nRNG = random.Random(0)\ndef draw(): return RNG.random()"
+    write(bench.folder, {"helper.py": helper})
+    body = f"import helper\nmodel[1].bias.data.fill_({draw})"
+    assert "give it a parameter `seed`" in bench.failure(bench.job(body))
+
+
+def test_a_function_that_draws_nothing_may_share_a_file_with_seeding(bench):
+    idea = "import torch\ntorch.manual_seed(0)\ndef mine(model): model[1].bias.data.fill_(3)"
+    write(bench.folder, {"idea.py": idea})
+    assert bench.initial(bench.job())["1.bias"].eq(3).all()
 
 
 def test_batches_are_one_labelled_epoch_that_depends_on_the_seed_alone(bench):
@@ -99,7 +133,7 @@ def test_batches_are_one_labelled_epoch_that_depends_on_the_seed_alone(bench):
             assert images.shape == (40, 3, 32, 32) and labels.bincount().tolist() == [4] * 10
             model[1].bias.data = labels[:10].float()
         """
-        return bench.initial(bench.job(body, "model, batches", seed=seed))["1.bias"].tolist()
+        return bench.initial(bench.job(body, "model, batches, seed", seed=seed))["1.bias"].tolist()
 
     assert labels("pass", 1) == labels("torch.manual_seed(5)", 1) != labels("pass", 2)
 

@@ -35,10 +35,9 @@ def initialize_whole_model(
     before = {name: tensor.clone() for name, tensor in _tensors(network).items()}
     earlier = {weight.name: weight.tensor.clone() for weight in weights.describe(network)}
     own_seed = int(stream(seed, "the whole model").integers(2**63))
+    supplied = {"batches": iter(batches), "seed": seed}
     with _as_new(network), _statistics_kept(network), torch.enable_grad():
-        returned = plugins.call(
-            "initializer", options, network, seed=own_seed, batches=iter(batches)
-        )
+        returned = plugins.call("initializer", options, network, seed=own_seed, supplied=supplied)
     _restore_layout(options.name, network, before)
     require_change(
         options.name, before, _tensors(network), None if returned is network else returned

@@ -48,7 +48,7 @@ def build(options: NetworkOptions) -> nn.Module:
 def _from_plugin(options: PluginNetwork) -> nn.Module:
     """A trial forward pass gives lazy layers their shapes, and checks the shape of the logits."""
     shape = {"num_classes": CLASSES, "in_channels": CHANNELS, "image_size": SIDE}
-    network = plugins.call("network", options, seed=0, **shape)
+    network = plugins.call("network", options, seed=0, supplied=shape)
     if not isinstance(network, nn.Module):
         raise Invalid(f"The plug-in {options.name} returned no torch.nn.Module.", field="network")
     with plugins.seeded(0), torch.no_grad():

@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from initlab_shared.specs.plugins import BUILT_IN, PluginKind
 from initlab_shared.user_code import signatures
 from initlab_worker.training.plugins.global_state import seeded
 from initlab_worker.training.plugins.installed import installed, options_class
+from initlab_worker.training.plugins.randomness import following_the_seed
 
 
 @dataclass(frozen=True)
@@ -41,17 +43,25 @@ def find(kind: PluginKind, name: str) -> Found:
     return Found(function, options_class(kind, function))
 
 
-def call(kind: PluginKind, options: Options, *arguments: Any, seed: int, **supplied: Any) -> Any:
+def call(
+    kind: PluginKind,
+    options: Options,
+    *arguments: Any,
+    seed: int,
+    supplied: Mapping[str, Any] | None = None,
+) -> Any:
     """Call it with the generators seeded. A plain function gets what it names of `supplied`."""
     found = find(kind, options.name)
     if found.options is None:
         parameters = inspect.signature(found.function).parameters
         given = (options.model_extra or {}).items()
         keywords = {name: _as_declared(value, parameters.get(name)) for name, value in given}
-        keywords |= {name: value for name, value in supplied.items() if name in parameters}
+        keywords |= {name: value for name, value in (supplied or {}).items() if name in parameters}
     else:
         arguments, keywords = (_own_options(found.options, options), *arguments), {}
-    with seeded(seed):
+    with seeded(seed), ExitStack() as stack:
+        if kind == "initializer" and found.options is None and not found.takes("seed"):
+            stack.enter_context(following_the_seed(options.name, found.function.__module__))
         return found.function(*arguments, **keywords)
 
 

@@ -53,6 +53,10 @@ def seeded(seed: int) -> Iterator[None]:
         )
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
+        # Where NumPy gets the entropy for a generator that is given no seed.
+        entropy = vars(np.random.bit_generator)
+        stack.callback(entropy.update, randbits=entropy["randbits"])
+        entropy["randbits"] = random.getrandbits
         torch.default_generator.manual_seed(seed)
         random.seed(seed)
         np.random.seed(divmod(seed, 2**32))

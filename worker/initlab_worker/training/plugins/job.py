@@ -83,7 +83,7 @@ def _import(
         network = importing.imported_modules(own.copy, None)
     for kind, code in bundles.items():
         package = stack.enter_context(closing(importing.Package(code, network)))
-        with global_state.seeded(0):
+        with global_state.seeded(spec.seed if kind == "initializer" else 0):
             function = package.function()
         found[kind] = Found(function, options_class(kind, function) if code.installed else None)
         network = importing.imported_modules(code, package)
