@@ -176,6 +176,9 @@ def test_options_arrive_in_their_declared_types(bench):
         ("return torch.randn(3)", "The Tensor that it returns is not used"),
         ("model[1].bias.data[0] = torch.nan", "NaN or infinity in 1.bias: 1 of 10"),
         ("model[1] = nn.Linear(4, 11)", "reshaped 1.bias"),
+        ("model.append(nn.Tanh())", "changed the class of the module 2"),
+        ("model[0].norm.momentum = 0", "changed the momentum of the module 0.norm"),
+        ("model.forward = lambda images: images", "changed the forward of the model"),
         ("sys.exit(3)", 'SystemExit: 3\n  File "idea.py", line 4, in mine\n    sys.exit(3)'),
         ("import absent", "not installed on the worker"),
         ("nn.init.orthogonal_(model[1].bias)", 'File "idea.py", line 4, in mine'),
@@ -280,7 +283,7 @@ def test_global_state_is_put_back(bench, ending):
         nn.modules.module.register_module_forward_hook(lambda *_: None)
         {ending}
     """
-    spec = bench.job(body)
+    spec = bench.job(body, "model, seed")
     bench.initial(job("logistic"))
     before = global_state()
     bench.failure(spec) if ending else bench.initial(spec)

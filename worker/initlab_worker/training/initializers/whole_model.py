@@ -18,6 +18,10 @@ Batches = Iterable[tuple[Tensor, Tensor]]
 
 _STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_VALUES_ONLY = (
+    "An initializer sets values only, so that every arm trains the same network. "
+    "Undo the change, or make it in a network's function."
+)
 
 
 def takes_whole_model(options: InitializerOptions) -> bool:
@@ -34,11 +38,13 @@ def initialize_whole_model(
     """
     before = {name: tensor.clone() for name, tensor in _tensors(network).items()}
     earlier = {weight.name: weight.tensor.clone() for weight in weights.describe(network)}
+    settings = _settings(network)
     own_seed = int(stream(seed, "the whole model").integers(2**63))
     supplied = {"batches": iter(batches), "seed": seed}
     with _as_new(network), _statistics_kept(network), torch.enable_grad():
         returned = plugins.call("initializer", options, network, seed=own_seed, supplied=supplied)
     _restore_layout(options.name, network, before)
+    _require_same_settings(options.name, network, settings)
     require_change(
         options.name, before, _tensors(network), None if returned is network else returned
     )
@@ -114,9 +120,31 @@ def _restore_layout(name: str, network: nn.Module, before: Mapping[str, Tensor])
     now = dict(chain(network.named_parameters(), network.named_buffers()))
     for key in sorted(now.keys() | before.keys()):
         if key not in now or key not in before or now[key].shape != before[key].shape:
-            raise Invalid(
-                f"{name} added, removed or reshaped {key}. An initializer sets values only, so "
-                "that every arm trains the same network. Make that change in a network's function."
-            )
+            raise Invalid(f"{name} added, removed or reshaped {key}. {_VALUES_ONLY}")
         copy = torch.empty_like(before[key], memory_format=torch.contiguous_format)
         now[key].data = copy.copy_(now[key].detach())
+
+
+def _settings(network: nn.Module) -> dict[tuple[str, str], object]:
+    """Each module's class and `forward`, and the options of PyTorch's layers, such as `p`.
+
+    The attributes of users' modules are left out, since a forward pass may change them.
+    """
+    found: dict[tuple[str, str], object] = {}
+    for path, module in network.named_modules():
+        found[path, "class"] = type(module)
+        found[path, "forward"] = getattr(module.forward, "__func__", vars(module).get("forward"))
+        for option in getattr(module, "__constants__", ()):
+            if not isinstance(value := vars(module).get(option), Tensor):
+                found[path, option] = value
+    return found
+
+
+def _require_same_settings(
+    name: str, network: nn.Module, before: Mapping[tuple[str, str], object]
+) -> None:
+    now = _settings(network)
+    for path, setting in [*before, *now]:
+        if now.get((path, setting)) != before.get((path, setting)):
+            where = f"the module {path}" if path else "the model"
+            raise Invalid(f"{name} changed the {setting} of {where}. {_VALUES_ONLY}")
