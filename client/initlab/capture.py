@@ -82,7 +82,14 @@ class _Capture:
     def _define(self, name: str, value: Any) -> None:
         function = _code_of(value)
         node, text = _definition(value, function)
-        if not inspect.isclass(value):
+        if inspect.isclass(value):
+            text = "\n".join([text, *_present_attributes(value, node, self._imports)])
+        elif _wrappers(value) > len(node.decorator_list):
+            raise Invalid(
+                f"{name} is wrapped by a call that its source does not show. "
+                "Write a function with `def` that does both, or use a decorator."
+            )
+        else:
             text = _with_present_defaults(text, function, self._imports)
         scope = dict(function.__globals__)
         for variable, cell in zip(
@@ -165,6 +172,24 @@ def _with_present_defaults(text: str, function: FunctionType, imports: set[str])
             if nodes[position] and (literal := _literal(value, imports)):
                 nodes[position] = ast.parse(literal, mode="eval").body
     return text if ast.dump(node) == written else ast.unparse(node)
+
+
+def _present_attributes(kind: type, node: _Definition, imports: set[str]) -> Iterator[str]:
+    """Assignments for what was set on a class after its definition, as by `Config.std = 0.1`."""
+    written = {
+        ast.unparse(each.target if isinstance(each, ast.AnnAssign) else each.targets[0]): each.value
+        for each in node.body
+        if isinstance(each, ast.Assign | ast.AnnAssign)
+    }
+    for name, value in vars(kind).items():
+        if not name.startswith("_") and (literal := _literal(value, imports)):
+            source = written.get(name)
+            if source is None or ast.unparse(source) != literal:
+                yield f"{node.name}.{name} = {literal}"
+
+
+def _wrappers(function: Any) -> int:
+    return 1 + _wrappers(function.__wrapped__) if hasattr(function, "__wrapped__") else 0
 
 
 def _global_names(table: SymbolTable) -> Iterator[str]:

@@ -120,6 +120,23 @@ def test_a_cells_function_comes_with_what_it_uses(tmp_path):
     assert captured(names["mine"], tmp_path)[0].digest != code.digest
 
 
+def test_a_class_comes_with_its_present_attributes(tmp_path):
+    names = notebook(
+        """
+        import contextlib
+        class Config:
+            std: float = 0.1
+            def scale(self): return self.std * self.gain
+        @contextlib.contextmanager
+        def quietly(): yield
+        @quietly()
+        def mine(model): return Config().scale()
+        """,
+        "Config.std, Config.gain = 2.0, 3",
+    )
+    assert captured(names["mine"], tmp_path)[1](None) == 6
+
+
 @pytest.mark.parametrize(
     ("cell", "message"),
     [
@@ -127,6 +144,10 @@ def test_a_cells_function_comes_with_what_it_uses(tmp_path):
         ("mine = lambda model: None", "Write it with `def`"),
         ("exec('def mine(model): ...')", "has not kept the source"),
         ("mine = print", "has no source"),
+        (
+            "import functools\ndef base(model): ...\nmine = functools.wraps(base)(lambda model: 2)",
+            "wrapped by a call",
+        ),
     ],
 )
 def test_what_cannot_be_captured_is_named(cell, message):
