@@ -6,7 +6,7 @@ import json
 import re
 import secrets
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,8 @@ class Bundle:
     """Source by its path from the import root, such as `package/module.py`."""
     installed: dict[str, Any] | None = None
     """If this is a copy of an installed plug-in: what its worker advertised."""
+    data: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each data file that the source names. The files are not copied."""
 
     @property
     def name(self) -> str:
@@ -62,7 +64,7 @@ class Bundle:
     @cached_property
     def digest(self) -> str:
         """Covers all that is run, so editing one function leaves its neighbours' digests alone."""
-        files: dict[str, Any] = dict(self.files)
+        files: dict[str, Any] = self.data | self.files
         if self.installed is None:
             lines = self.files[self.entry].split("\n")
             files[self.entry] = [

@@ -4,12 +4,13 @@ import ast
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import decode_source, find_spec
 from pathlib import Path
 
 from initlab_shared import limits
 from initlab_shared.errors import Invalid, TooLarge
-from initlab_shared.user_code import syntax
+from initlab_shared.user_code import data_files, syntax
 from initlab_shared.user_code.bundle import Bundle
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
@@ -37,7 +38,8 @@ def from_text(text: str, entry: str, function: str, roots: Sequence[Path]) -> Bu
     walk.follow(Bundle(entry, function, {entry: text}).statements, entry, roots[0])
     # The modules found so far may import the entry file, and so need all of it.
     walk.follow(Bundle(entry, function, walk.files).statements, entry, roots[0])
-    return Bundle(entry, function, walk.files)
+    code = Bundle(entry, function, walk.files)
+    return replace(code, data=data_files.checksums(code))
 
 
 def installed_files(module: str, packages: Collection[str]) -> dict[str, str]:

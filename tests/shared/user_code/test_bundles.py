@@ -77,6 +77,26 @@ def test_an_edit_changes_the_digests_of_the_functions_that_it_affects(
 
 
 @pytest.mark.parametrize(
+    ("line", "counts"),
+    [
+        ("json.load(open('config.json'))", True),
+        ("import helper", True),
+        ("json.dump({}, open('config.json', mode='w'))", False),
+        ("torch.save(model, 'config.json')", False),
+    ],
+)
+def test_a_data_file_counts_unless_the_code_writes_it(tmp_path, monkeypatch, line, counts):
+    monkeypatch.chdir(tmp_path)
+    files = {"helper.py": "FILE = 'config.json'", "config.json": "1"}
+    write(tmp_path, files | {"idea.py": f"def mine(model): {line}"})
+    before = from_file(tmp_path / "idea.py", "mine")
+    bundle.save(before, tmp_path)
+    edit(tmp_path / "config.json", "1", "2")
+    assert (from_file(tmp_path / "idea.py", "mine").digest != before.digest) == counts
+    assert bundle.read(before.digest, tmp_path) == before
+
+
+@pytest.mark.parametrize(
     "files",
     [
         {"idea.py": TWO.replace("return w", "globals()['second'](w)"), "helper.py": ""},
