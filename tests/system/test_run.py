@@ -56,13 +56,15 @@ def rows(home, table):
         return db.execute(select(table).order_by(*table.primary_key)).all()
 
 
-def test_the_readmes_first_screen_and_an_edit(home, data_dir):
+def test_the_readmes_first_screen_and_an_edit_leave_other_work_alone(home, data_dir):
     first_screen = "\n".join((ROOT / "README.md").read_text().splitlines()[:30])
     source, command = re.search(
         r"```python\n(.*?)```.*?```sh\n(initlab run .*?)```", first_screen, re.DOTALL
     ).groups()
     assert len([line for line in source.splitlines() if line]) == 5
     write(home.folder, {"idea.py": source})
+    http = home.start_api()
+    abandoned = http.submit()
     before = shell(home, command)
     assert before.returncode == 0, before.stderr
     assert "12 jobs queued, 0 reused" in before.stderr
@@ -73,35 +75,36 @@ def test_the_readmes_first_screen_and_an_edit(home, data_dir):
     assert "6 jobs queued, 6 reused" in after.stderr
     assert re.search(r"\nidea.py::mine +6 .* worse\n", after.stdout), after.stdout
 
-    http = home.start_api()
+    left = rows(home, tables.jobs)[0]
+    assert (left.id, left.attempt, left.device) == (abandoned["id"], 0, "auto")
     for experiment, text in ((1, source), (2, source.replace("gain=1.0", "gain=0.001"))):
         jobs = http.get("/v1/jobs", experiment=experiment, initializer="idea.py::mine")["items"]
         printed = shell(home, f"INITLAB_URL={http.url} initlab source {jobs[0]['id']}").stdout
         assert printed.partition("\n")[2] == text
 
 
-def test_the_example_tunes_a_network_from_another_file_with_gradients(home):
+def test_two_runs_at_once_share_the_example_that_tunes_a_network_with_gradients(home):
     study = ROOT / "examples" / "own-code" / "study.yaml"
-    done = shell(
-        home, f"initlab run {study} --dataset synthetic --train-size 1000 --seeds 1 --json"
-    )
+    line = f"initlab run {study} --dataset synthetic --train-size 1000 --seeds 1 --json"
+    done = shell(home, f"{line} > first & {line} && wait $!")
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["labels"] == ["he_normal", "tuned.py::tuned"]
+    for printed in map(json.loads, (done.stdout, (home.folder / "first").read_text())):
+        assert (printed["id"], printed["progress"]["succeeded"]) == (1, 2)
+        assert printed["labels"] == ["he_normal", "tuned.py::tuned"]
+    assert [job.attempt for job in rows(home, tables.jobs)] == [1, 1]
     assert rows(home, tables.jobs)[1].test_accuracy > 0.2
     he, tuned = (row.std for row in rows(home, tables.layer_statistics) if row.epoch == 0)
     assert tuned != pytest.approx(he, rel=0.15)
 
 
-def test_an_error_fails_once_with_its_line_and_other_work_is_left_alone(home):
-    abandoned = home.start_api().submit()
+def test_an_error_fails_once_with_its_line_and_the_other_arm_goes_on(home):
     write(home.folder, {"idea.py": "def mine(model):\n    print('hello')\n    input()"})
     line = f"initlab run -n logistic -i idea.py::mine -i zeros --seeds 1 {' '.join(SMALL)}"
     done = shell(home, f"{line} --epochs 1")
     assert done.returncode == 1
     assert '    File "idea.py", line 3, in mine\n' in done.stdout
     assert done.stderr.count("hello\n") == 1
-    left, failed, other = rows(home, tables.jobs)
-    assert (left.id, left.attempt, left.device) == (abandoned["id"], 0, "auto")
+    failed, other = rows(home, tables.jobs)
     assert (failed.state, failed.attempt, other.state) == ("failed", 1, "succeeded")
     assert not rows(home, tables.tokens)
 
@@ -139,11 +142,3 @@ def test_however_it_is_stopped_the_same_command_goes_on(home):
 def has_checkpoint(home, epoch):
     jobs = rows(home, tables.jobs)
     return jobs and jobs[0].state == "running" and jobs[0].checkpoint and jobs[0].epoch > epoch
-
-
-def test_two_at_once_share_one_experiment(home):
-    line = f"initlab run -n logistic -i he_normal -i zeros --seeds 2 --epochs 1 {' '.join(SMALL)}"
-    done = shell(home, f"{line} & {line} && wait $!")
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Experiment e1: 4 succeeded") == 2
-    assert [job.attempt for job in rows(home, tables.jobs)] == [1] * 4
