@@ -288,3 +288,15 @@ def test_global_state_is_put_back(bench, ending):
     before = global_state()
     bench.failure(spec) if ending else bench.initial(spec)
     assert global_state() == before
+
+
+def test_a_networks_bare_parameter_follows_the_seed_and_not_the_arm(bench):
+    table = "self.table = nn.Parameter(nn.init.normal_(nn.Linear(8, 1).weight.data))\n        "
+    write(bench.folder, {"nets.py": NETS.replace("self.linear, self", table + "self.linear, self")})
+    specs = [
+        job(bench.named("nets.py::tiny"), arm, seed=seed)
+        for arm, seed in (("nspl", 0), ("zeros", 0), ("nspl", 1))
+    ]
+    first, other_arm, other_seed = (bench.initial(spec)["0.table"] for spec in specs)
+    assert torch.equal(first, other_arm)
+    assert not torch.equal(first, other_seed)

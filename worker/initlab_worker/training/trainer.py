@@ -93,7 +93,7 @@ class Trainer:
         heartbeat: Callable[[], object],
     ) -> Iterator[TrainingRun]:
         splits = data.splits(spec.dataset, spec.recipe.validation_size)
-        network = networks.build(spec.network)
+        network = networks.build(spec.network, spec.seed)
         batch = data.batch(torch.tensor(splits.train[:PROBE_IMAGES]).to(data.device))[0].cpu()
         batches = _labelled_batches(spec, data, splits.train, heartbeat)
         layers = initialize_job(network, spec.initializer, spec.seed, batch, quantiles, batches)

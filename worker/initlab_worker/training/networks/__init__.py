@@ -14,6 +14,7 @@ from initlab_shared.errors import Invalid
 from initlab_shared.specs.datasets import CLASSES
 from initlab_shared.specs.networks import CHANNELS, SIDE, NetworkOptions, PluginNetwork
 from initlab_worker.training import plugins
+from initlab_worker.training.batch_plan import Stream, random_bits
 from initlab_worker.training.networks import resnet, sequential
 from initlab_worker.training.networks.parts import Speedups, construct, speedups
 
@@ -37,18 +38,22 @@ class _SkipDefaults(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def build(options: NetworkOptions) -> nn.Module:
-    """The network on the CPU in float32. Its weights must still be initialized."""
+def build(options: NetworkOptions, seed: int = 0) -> nn.Module:
+    """The network on the CPU in float32. Its weights must still be initialized.
+
+    The seed is for what only a plug-in's constructor draws, such as a position table.
+    """
     if isinstance(options, PluginNetwork):
-        return _from_plugin(options)
+        return _from_plugin(options, seed)
     with _SkipDefaults():
         return construct(options)
 
 
-def _from_plugin(options: PluginNetwork) -> nn.Module:
+def _from_plugin(options: PluginNetwork, seed: int) -> nn.Module:
     """A trial forward pass gives lazy layers their shapes, and checks the shape of the logits."""
     shape = {"num_classes": CLASSES, "in_channels": CHANNELS, "image_size": SIDE}
-    network = plugins.call("network", options, seed=0, supplied=shape)
+    own_seed = int(random_bits(seed, 0, Stream.OTHER, 1)[0])
+    network = plugins.call("network", options, seed=own_seed, supplied=shape)
     if not isinstance(network, nn.Module):
         raise Invalid(f"The plug-in {options.name} returned no torch.nn.Module.", field="network")
     with plugins.seeded(0), torch.no_grad():
