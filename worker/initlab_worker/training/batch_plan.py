@@ -19,6 +19,7 @@ class Stream(IntEnum):
     ORDER = 1
     AUGMENTATION = 2
     DROPOUT = 3
+    CONSTRUCTOR = 4
 
 
 def random_bits(seed: int, epoch: int, stream: Stream, count: int) -> NDArray[np.uint64]:

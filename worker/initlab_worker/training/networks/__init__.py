@@ -52,7 +52,7 @@ def build(options: NetworkOptions, seed: int = 0) -> nn.Module:
 def _from_plugin(options: PluginNetwork, seed: int) -> nn.Module:
     """A trial forward pass gives lazy layers their shapes, and checks the shape of the logits."""
     shape = {"num_classes": CLASSES, "in_channels": CHANNELS, "image_size": SIDE}
-    own_seed = int(random_bits(seed, 0, Stream.OTHER, 1)[0])
+    own_seed = int(random_bits(seed, 0, Stream.CONSTRUCTOR, 1)[0])
     network = plugins.call("network", options, seed=own_seed, supplied=shape)
     if not isinstance(network, nn.Module):
         raise Invalid(f"The plug-in {options.name} returned no torch.nn.Module.", field="network")
