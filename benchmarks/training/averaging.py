@@ -1,4 +1,4 @@
-"""What the averaged read-out adds to a full epoch, on one CPU thread."""
+"""What the averaged read-out adds to a full epoch, in processor time on one CPU thread."""
 
 import multiprocessing
 import os
@@ -21,9 +21,9 @@ def _time_calls(owner: type, name: str, seconds: dict[str, list[float]]) -> None
     method = getattr(owner, name)
 
     def timed(*arguments: Any) -> Any:
-        started = time.perf_counter()
+        started = time.process_time()
         result = method(*arguments)
-        seconds[name].append(time.perf_counter() - started)
+        seconds[name].append(time.process_time() - started)
         return result
 
     setattr(owner, name, timed)
