@@ -86,7 +86,7 @@ def noisy():
 
 @pytest.fixture(autouse=True)
 def plugin_networks(monkeypatch):
-    def call(kind, options, seed):
+    def call(kind, options, seed, supplied):
         return {"unusual": unusual, "noisy": noisy}[options.name]()
 
     monkeypatch.setattr(networks.plugins, "call", call)

@@ -38,9 +38,14 @@ def test_every_initializer_gives_the_std_that_it_records(name, initializer):
     for layer, weight in zip(layers, describe(module), strict=True):
         assert weight.tensor.isfinite().all()
         if layer.expected_std is not None:
-            measured = weight.tensor.std(correction=0).item()
-            assert measured == pytest.approx(
-                layer.expected_std, rel=12 / layer.count**0.5, abs=1e-7
+            # An embedding, and the head that is tied to it, keep their padding row.
+            drawn = (
+                weight.tensor[1:] if weight.kind == "embedding" or weight.tied_to else weight.tensor
+            )
+            # A sample's std has a relative error of √(kurtosis / 4n), and this law's is near 200.
+            spread = 21 if initializer == "truncated_power_law" else 12
+            assert drawn.std(correction=0).item() == pytest.approx(
+                layer.expected_std, rel=spread / layer.count**0.5, abs=1e-7
             )
 
 
@@ -154,7 +159,8 @@ def test_a_plugin_that_writes_to_its_module_fills_one_matrix(name, monkeypatch):
         layer.module.weight.data = torch.full_like(layer.module.weight, layer.position)
 
     monkeypatch.setattr(plugins, "call", replace_data)
-    monkeypatch.setattr("initlab_worker.training.initializers.apply.needs_batch", lambda _: False)
+    for check in ("needs_batch", "takes_whole_model"):
+        monkeypatch.setattr(f"initlab_worker.training.initializers.apply.{check}", lambda _: False)
     module, batch = FOREIGN[name]()
     initialize_job(module, initializer_options("mine"), 0, batch)
     matrices = [weight for weight in describe(module) if weight.is_matrix]
