@@ -112,7 +112,7 @@ class Harness:
         worker = self.lab.holder(run.row)
         if worker is None:  # It is between two attempts.
             return run.cancel() or False
-        ending = f"job={run.id} is no longer this worker's"
+        ending = f"job={run.id} is no longer claimed by this worker"
         before = worker.output().count(ending)
         with self._timed("cancel_to_free_slot"):
             run.cancel()

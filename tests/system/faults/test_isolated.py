@@ -89,7 +89,12 @@ def full_disk(folder):
         reply = lab.http.post("/v1/jobs", json=TINY)
         assert (reply.status_code, "disk is full" in reply.text) == (503, True), reply.text
         run.tell("")
-        until(lambda: f"job={run.id} waits: The database's disk is full." in worker.output())
+        until(
+            lambda: (
+                f"job={run.id} waits for the database: The database's disk is full."
+                in worker.output()
+            )
+        )
         time.sleep(SHORT_LEASE)
         assert lab.get(f"/v1/jobs/{run.id}")["state"] == "running"
         (home / "ballast").unlink()

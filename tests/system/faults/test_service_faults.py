@@ -39,7 +39,7 @@ def test_an_outage_of_postgres_longer_than_the_lease_restarts_nothing(lab):
         assert "database" in reply.json()["detail"]
     time.sleep(SHORT_LEASE)
     run.tell("")
-    until(lambda: f"job={run.id} waits: The database" in lab.worker.output())
+    until(lambda: f"job={run.id} waits for the database: The database" in lab.worker.output())
     # The API is back first, and finds the lease expired.
     lab.worker.send(signal.SIGSTOP)
     lab.postgres.start()

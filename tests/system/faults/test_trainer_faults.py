@@ -24,7 +24,7 @@ def test_cancel_stops_a_job_within_its_epoch_and_leaves_no_file(lab):
     run = lab.crawling()
     run.cancel()
     cancelled = run.row
-    until(lambda: f"job={run.id} is no longer this worker's" in lab.worker.output())
+    until(lambda: f"job={run.id} is no longer claimed by this worker" in lab.worker.output())
     assert cancelled.state == "cancelled"
     assert run.row == cancelled
     until(lambda: not lab.files("checkpoints"))

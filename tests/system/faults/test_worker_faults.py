@@ -35,7 +35,7 @@ def test_a_frozen_worker_loses_its_job_and_writes_nothing_when_it_wakes(lab):
     assert ended.worker_id != lab.id_of(frozen)
     assert ended.crashes == 0
     frozen.send(signal.SIGCONT)
-    until(lambda: f"job={run.id} is no longer this worker's" in frozen.output())
+    until(lambda: f"job={run.id} is no longer claimed by this worker" in frozen.output())
     assert (run.row, run.seconds()) == (ended, seconds)
     until(lambda: len(lab.workers()) == 2 and not lab.files("checkpoints"))
 

@@ -111,5 +111,7 @@ class Attempt:
         try:
             return self._artifacts.read("checkpoints", self._checkpoint)
         except StoreError as error:
-            log.warning("job=%d cannot read its checkpoint. %s", self.claim.job_id, error)
+            log.warning(
+                "job=%d restarts from epoch 0, without its checkpoint. %s", self.claim.job_id, error
+            )
             return None
