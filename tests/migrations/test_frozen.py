@@ -27,6 +27,7 @@ RULE_DEPENDENT = {
     "p_adjusted",
     "ci",
     "survivors_mean",
+    "scale_ratio",
 }
 
 

@@ -176,8 +176,12 @@ WHOLE_NETWORK = {"lsuv": check_lsuv, "pca_shuffle": check_pca_shuffle, "fixup": 
 
 
 def fitting():
+    """The deeper ResNets only repeat ResNet-32's blocks, and so get only three initializers."""
+    deeper = ("resnet44", "resnet56", "resnet110")
     for initializer in INITIALIZERS:
         for name, kind in NETWORKS.items():
+            if name in deeper and initializer not in ("he_normal", "nspl", "fixup"):
+                continue
             fixup = initializer == "fixup" and "norm" in kind.model_fields
             network = {"name": name, "norm": "fixup"} if fixup else name
             if not initializer_options(initializer).incompatibility(network_options(network)):
