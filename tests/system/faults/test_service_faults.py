@@ -9,7 +9,7 @@ import pytest
 import redis
 
 from initlab_shared import broker
-from initlab_shared.specs.jobs import JobRequest, Personal
+from initlab_shared.specs.jobs import JobRequest
 from initlab_shared.store.jobs import submissions
 from tests.support.processes import until
 from tests.support.servers import Postgres
@@ -76,10 +76,8 @@ def test_a_flush_loses_no_job(lab):
 
 
 def test_an_idle_worker_finds_a_job_whose_message_never_came(lab):
-    spec = JobRequest.model_validate(TINY).spec()
     with lab.database.write() as db:
-        (columns,) = submissions.prepare(db, [spec])
-        job_id, _ = submissions.submit(db, "local", columns, Personal(), force=True)
+        job_id, _ = submissions.submit(db, "local", JobRequest(**TINY, force=True))
     assert lab.wait({"id": job_id})["state"] == "succeeded"
 
 
