@@ -26,7 +26,7 @@ def service(device: str, **settings: object) -> Iterator[Client]:
         } | {f"INITLAB_{name.upper()}": str(value) for name, value in own.items()}
         try:
             with (
-                embedded.running("127.0.0.1", 0, environment, log) as started,
+                embedded.running(("127.0.0.1", 0), environment, log) as started,
                 Client(started.url) as client,
             ):
                 yield client
