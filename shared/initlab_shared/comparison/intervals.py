@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 
 
 def critical_t(df: Any, level: float = LEVEL) -> Any:
-    """The value that |T| exceeds with probability `level`, for one or many degrees of df."""
+    """The value that |T| exceeds with probability `level`, for one `df` or an array."""
     from scipy.special import stdtrit
 
     return -stdtrit(df, level / 2)

@@ -54,9 +54,8 @@ class JobSpec(JobSetup):
     @field_validator("initializer")
     @classmethod
     def _fill_in(cls, initializer: InitializerOptions, info: ValidationInfo) -> InitializerOptions:
-        if isinstance(
-            initializer, PluginInitializer
-        ):  # Its form is known only when it is resolved.
+        # A plug-in's form is known only when it is resolved.
+        if isinstance(initializer, PluginInitializer):
             return initializer
         return initializer.for_network(info.data.get("network"))
 

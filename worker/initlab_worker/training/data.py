@@ -17,7 +17,7 @@ Rows = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Splits:
-    """Rows of a `DeviceDataset` dataset. Every prefix of a split is class-balanced."""
+    """Rows of a `DeviceDataset`. Every prefix of a split is class-balanced."""
 
     train: Rows
     validation: Rows

@@ -123,7 +123,7 @@ class StudentT(FanScaled):
 
     name: Literal["student_t"]
     df: float = Field(default=5.0, gt=2, le=1_000)
-    """Degrees of df. The variance exists above 2, and the kurtosis above 4."""
+    """Degrees of freedom. The variance exists above 2, and the kurtosis above 4."""
 
 
 class Empirical(FanScaled):

@@ -103,7 +103,7 @@ def _nested(alternative: Alternative, differences: Array) -> TailRatio:
 
 
 def verdict(ratios: list[TailRatio], count: int, ks: float) -> TailVerdict:
-    """Of the laws that heartbeat the power law, the best by the Bayesian information criterion."""
+    """Of the laws that beat the power law, the best by the Bayesian information criterion."""
     significant = {
         ratio.alternative: ratio.log_ratio
         for ratio in ratios

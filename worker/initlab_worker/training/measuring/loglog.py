@@ -11,7 +11,7 @@ DEFAULT_BINS = 1_000
 
 @dataclass(frozen=True)
 class LogLogFit:
-    """log(density) = intercept + slope · log(centres), by low squares."""
+    """log(density) = intercept + slope · log(centres), by least squares."""
 
     centres: Array
     density: Array
