@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from initlab_shared.comparison import loading
 from initlab_shared.comparison.compare import compare
-from initlab_shared.comparison.groups import across_rates
+from initlab_shared.comparison.groups import compared_together
 from initlab_shared.comparison.runs import Selection
 from initlab_shared.process import repeat
 from initlab_shared.schemas.comparisons import Contrast
@@ -63,8 +63,7 @@ def _by_arm(
 ) -> dict[int, int]:
     """Each arm's need, unless it is 0, by one of the arm's jobs. A baseline has the greatest."""
     found = compare(db, selection, ComparisonQuery())
-    groups = selection.groups
-    parts = across_rates(groups) if selection.question.best_rate else [[group] for group in groups]
+    parts = compared_together(selection.groups, bool(selection.question.best_rate))
     by_job: dict[int, int] = {}
     for result, members in zip(found.groups, parts, strict=True):
         needs = {arm.label: need(arm.vs_baseline) for arm in result.arms if arm.vs_baseline}

@@ -9,7 +9,7 @@ from initlab_shared.comparison import arms, scores
 from initlab_shared.comparison.arms import MeasuredArm
 from initlab_shared.comparison.contrasts import contrast
 from initlab_shared.comparison.curves import curves_of
-from initlab_shared.comparison.groups import across_rates, headings, mixtures
+from initlab_shared.comparison.groups import compared_together, headings, mixtures
 from initlab_shared.comparison.metrics import Metric
 from initlab_shared.comparison.runs import Group, Selection
 from initlab_shared.comparison.scale import initial_scales, scale_gap, scale_notes
@@ -33,10 +33,11 @@ def compare(db: Connection, selection: Selection, query: ComparisonQuery) -> Com
     metric, baseline = Metric(question), selection.choose_baseline(query.baseline)
     groups, notes = _answerable(selection.groups, question)
     scores.check_size((g, g.epochs if query.curves else metric.span(g.spec.recipe)) for g in groups)
-    parts = across_rates(groups) if question.best_rate else [[group] for group in groups]
-    schedules = Schedules(selection, parts, baseline, bool(question.best_rate))
+    best_rate = bool(question.best_rate)
+    parts = compared_together(groups, best_rate)
+    schedules = Schedules(selection, parts, baseline, best_rate)
     comparer = _Comparer(db, metric, baseline, schedules, query.curves)
-    results = list(map(comparer.group, _headings(parts, bool(question.best_rate)), parts))
+    results = list(map(comparer.group, _headings(parts, best_rate), parts))
     found = Verdicts(
         baseline=baseline,
         metric=question.metric,

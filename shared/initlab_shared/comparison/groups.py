@@ -29,8 +29,10 @@ def headings(groups: Sequence[Group], without: Container[str] = ()) -> list[Grou
     return found
 
 
-def across_rates(groups: Sequence[Group]) -> list[list[Group]]:
-    """The sets of groups that differ only in their learning rate."""
+def compared_together(groups: Sequence[Group], best_rate: bool) -> list[list[Group]]:
+    """Each group alone or, with `best_rate`, with those that differ only in their learning rate."""
+    if not best_rate:
+        return [[group] for group in groups]
     alike: dict[str, list[Group]] = {}
     for group in groups:
         alike.setdefault(group_key(group.spec, across_rates=True), []).append(group)

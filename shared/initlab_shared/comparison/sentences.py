@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from initlab_shared.comparison import formatting
 from initlab_shared.comparison.formatting import count
+from initlab_shared.comparison.intervals import LEVEL
 from initlab_shared.comparison.power import MAX_SEEDS, SeedsNeeded, half_width
 from initlab_shared.comparison.stopping import Judgement, Schedule
 
@@ -70,7 +71,7 @@ class Sentence:
         if evidence.test == "paired_t" and any(evidence.broken):
             claim += " when both reach the target" if self.unit == "epochs" else " when both train"
         claim += f" ({self._support()})"
-        if evidence.verdict != "equivalent" and (evidence.p_equivalence or 1) < 0.05:
+        if evidence.verdict != "equivalent" and (evidence.p_equivalence or 1) < LEVEL:
             claim += f", though by less than the margin of {self._amount(evidence.margin or 0)}"
         return claim
 

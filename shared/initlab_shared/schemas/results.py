@@ -55,6 +55,9 @@ class Epoch(Scores, extra="forbid"):
     """Wall time of the epoch, with its evaluation and statistics."""
 
 
+EPOCH_FIELDS = ("epoch", *(name for name in Epoch.model_fields if name != "epoch"))
+
+
 class Layer(Record, extra="forbid"):
     """What stays the same about a weight layer throughout a run."""
 

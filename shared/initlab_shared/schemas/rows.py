@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from initlab_shared.schemas.results import SCORES, STATISTICS, Epoch, Layer, Provenance
+from initlab_shared.schemas.results import EPOCH_FIELDS, SCORES, STATISTICS, Layer, Provenance
 from initlab_shared.specs.datasets import Dataset
 from initlab_shared.specs.plugins import BUILT_IN
 from initlab_shared.specs.recipes import Recipe
@@ -31,7 +31,7 @@ COLUMNS: dict[TableName, tuple[str, ...]] = {
         *("progress", "attempt", "waiting", "worker", "has_weights", "requests"),
         *sorted(_BUILT_IN_OPTIONS),
     ),
-    "epochs": (*JOB_KEYS, "epoch", *(name for name in Epoch.model_fields if name != "epoch")),
+    "epochs": (*JOB_KEYS, *EPOCH_FIELDS),
     "layers": (*JOB_KEYS, "epoch", *Layer.model_fields, *STATISTICS, "histogram"),
 }
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from inspect import Parameter, formatannotation
 from typing import Any, Literal
 
+from initlab_shared import limits
 from initlab_shared.errors import Invalid, unknown
 from initlab_shared.user_code import syntax
 from initlab_shared.user_code.bundle import Bundle
@@ -140,7 +141,7 @@ def as_json(default: Any) -> Any:
     """A default as a spec would hold it, if it can."""
     with suppress(TypeError, ValueError):
         value = json.loads(json.dumps(default, allow_nan=False))
-        if not isinstance(value, int) or abs(value) < 2**53:
+        if not isinstance(value, int) or abs(value) <= limits.MAX_ID:
             return value
     return _COMPUTED
 

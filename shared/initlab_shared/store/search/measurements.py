@@ -7,13 +7,12 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from initlab_shared.schemas.results import STATISTICS, Epoch, Layer
+from initlab_shared.schemas.results import EPOCH_FIELDS, STATISTICS, Layer
 from initlab_shared.store.db import tables
 from initlab_shared.store.db.dialects import among
 from initlab_shared.store.search.listing import View
 
 LAYER_STATISTICS = (*STATISTICS, "histogram")
-EPOCH_FIELDS = ("epoch", *(name for name in Epoch.model_fields if name != "epoch"))
 LAYER_FIELDS = tuple(Layer.model_fields)
 
 
