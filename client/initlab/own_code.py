@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -74,13 +75,14 @@ def _publish(kind: Kind, entry: Json) -> Json:
 
 
 def _save(kind: Kind, code: "Bundle", entry: Json) -> Json:
-    from initlab_shared.user_code import bundle, signatures
+    from initlab_shared.user_code import bundle, data_files, signatures
 
     parameters = signatures.parameters_of(code)
     signatures.options_schema(kind, code.name, parameters)
     for parameter in parameters or ():
         if parameter.name in entry.keys() & {*signatures.RESERVED[kind]} - {"name", "label"}:
             raise signatures.reserved_name(code.name, parameter.name)
+    code = replace(code, data=code.data | data_files.of_options(entry))
     bundle.save(code, _folder())
     return entry | {"name": code.name, "code_digest": code.digest}
 

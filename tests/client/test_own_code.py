@@ -153,3 +153,13 @@ def test_a_class_comes_with_its_present_attributes(tmp_path):
 def test_what_cannot_be_captured_is_named(cell, message):
     with pytest.raises(Invalid, match=message):
         published(notebook(cell)["mine"])
+
+
+@pytest.mark.parametrize("option", ["basis.npy", ["other.npy", "basis.npy"]])
+def test_a_data_file_that_an_option_names_is_part_of_the_digest(tmp_path, option):
+    write(tmp_path, {"idea.py": "def mine(model, path=None): ...", "basis.npy": "1"})
+    given = {"name": "idea.py::mine", "path": option}
+    first = published(given)
+    assert published(given) == first
+    write(tmp_path, {"basis.npy": "2"})
+    assert published(given)["code_digest"] != first["code_digest"]

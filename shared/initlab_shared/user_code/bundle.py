@@ -29,7 +29,7 @@ class Bundle:
     installed: dict[str, Any] | None = None
     """If this is a copy of an installed plug-in: what its worker advertised."""
     data: dict[str, str] = field(default_factory=dict)
-    """The SHA-256 of each data file that the source names. The files are not copied."""
+    """The SHA-256 of each data file that the source or an option names. None is copied."""
 
     @property
     def name(self) -> str:

@@ -3,9 +3,10 @@
 import ast
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from initlab_shared.user_code import syntax
 from initlab_shared.user_code.bundle import Bundle
@@ -22,8 +23,25 @@ def checksums(code: Bundle) -> dict[str, str]:
         *code.statements,
         *(s for tree in helpers for s in syntax.without_main_block(tree)),
     ]
+    return _checksums(_names(list(syntax.walk(statements))))
+
+
+def of_options(options: Mapping[str, Any]) -> dict[str, str]:
+    """The checksums of the files that these values name, alone or in a list."""
+    lists = (each if isinstance(each, list | tuple) else [each] for each in options.values())
+    texts = (str(value) for values in lists for value in values if isinstance(value, str | Path))
+    return _checksums(filter(_DATA.fullmatch, texts))
+
+
+def changed(code: Bundle) -> list[str]:
+    """The data files that are gone, or are not as the digest records them."""
+    now = _checksums(code.data)
+    return [name for name, recorded in code.data.items() if now.get(name) != recorded]
+
+
+def _checksums(names: Iterable[str]) -> dict[str, str]:
     found = {}
-    for name in _names(list(syntax.walk(statements))):
+    for name in names:
         with suppress(OSError, ValueError):
             if Path(name).is_file():
                 with Path(name).open("rb") as file:

@@ -13,7 +13,7 @@ from initlab_shared.errors import InitlabError, Invalid, NotFound
 from initlab_shared.specs.jobs import JobSpec
 from initlab_shared.specs.options import PluginOptions
 from initlab_shared.specs.plugins import PLUGIN_KINDS, PluginKind
-from initlab_shared.user_code import bundle
+from initlab_shared.user_code import bundle, data_files
 from initlab_shared.user_code.bundle import Bundle
 from initlab_worker.training.checkpoints import DamagedCheckpoint
 from initlab_worker.training.hardware import is_out_of_memory
@@ -66,12 +66,18 @@ def _is_installed(kind: PluginKind, part: PluginOptions) -> bool:
 def _read(part: PluginOptions, folder: Path | None) -> Bundle:
     assert folder is not None
     try:
-        return bundle.read(str(part.code_digest), folder)
+        code = bundle.read(str(part.code_digest), folder)
     except NotFound as error:
         raise Invalid(
             f"{part.name} was not run. {error} Give every worker the folder that the command "
             "writes, as INITLAB_PLUGINS, and submit it again."
         ) from None
+    if changed := data_files.changed(code):
+        raise Invalid(
+            f"{part.name} was not run. {changed[0]} has changed since it was submitted, or is not "
+            f"found from the worker's directory, {Path.cwd()}. Restore the file, or submit again."
+        )
+    return code
 
 
 def _import(
